@@ -66,8 +66,8 @@ func (a *App) newConsumers(ctx context.Context) (*consumers, error) {
 }
 
 func (c *consumers) add(h *handler, r *store.Registration) error {
-	once := h.once()
-	c.drainers = append(c.drainers, func(ctx context.Context) error { return h.inbox.Drain(ctx, once) })
+	handle := h.wrapped()
+	c.drainers = append(c.drainers, func(ctx context.Context) error { return h.inbox.Drain(ctx, h.dedup, handle) })
 	for topic := range r.Types {
 		subscription := broker.Subscription{Group: r.Group, Topic: topic, Concurrency: h.concurrency, BatchSize: h.batchSize}
 		if at, skipsPast := r.StartAt[topic]; skipsPast {
@@ -80,11 +80,9 @@ func (c *consumers) add(h *handler, r *store.Registration) error {
 			return err
 		}
 		name := r.Name + " on " + topic
-		c.readers[name] = c.router.AddConsumerHandler(name, topic, reporting{subscriber, c}, func(msg *message.Message) error {
-			_, err := once(msg)
-			return err
-		})
-		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.inbox.Guard)
+		// It has no publisher: what the handler returns goes to the outbox.
+		c.readers[name] = c.router.AddHandler(name, topic, reporting{subscriber, c}, "", nil, handle)
+		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.inbox.Guard, h.dedup)
 	}
 	return nil
 }

@@ -74,18 +74,16 @@ func consume(ctx context.Context, db *sql.DB, cfg config.Config, router *message
 	if err != nil {
 		return err
 	}
-	once := inbox.Dedup(func(msg *message.Message) ([]*message.Message, error) {
+	visit := func(msg *message.Message) ([]*message.Message, error) {
 		_, err := middleware.Tx(msg.Context()).ExecContext(msg.Context(), `INSERT INTO visits VALUES ($1)`, string(msg.Payload))
 		return nil, err
-	})
-	router.AddConsumerHandler("visits", "page.visited", subscriber, func(msg *message.Message) error {
-		_, err := once(msg)
-		return err
-	}).AddMiddleware(inbox.PoisonQueue, inbox.Retry, inbox.Guard)
+	}
+	router.AddHandler("visits", "page.visited", subscriber, "", nil, visit).
+		AddMiddleware(inbox.PoisonQueue, inbox.Retry, inbox.Guard, inbox.Dedup)
 
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return router.Run(ctx) })
-	parts.Go(func() error { return inbox.Drain(ctx, once) })
+	parts.Go(func() error { return inbox.Drain(ctx, inbox.Dedup, visit) })
 	return parts.Wait()
 }
 

@@ -32,14 +32,14 @@ var suspects sync.Mutex
 // Drain retries the handler's parked messages as they fall due, and those held
 // behind them, in order, until ctx ends. Any number of instances can run it.
 //
-// h is the handler inside [Inbox.Dedup] or [Inbox.DedupAfter], which is what
-// records a message as applied. Drain adds [Inbox.Guard]. It returns an error
-// only for what waiting cannot mend: a missing migration or right.
-func (in *Inbox) Drain(ctx context.Context, h message.HandlerFunc) error {
+// dedup is [Inbox.Dedup] or [Inbox.DedupAfter], as on the router, and h is the
+// handler. Drain adds [Inbox.Guard]. It returns an error only for what waiting
+// cannot mend: a missing migration or right.
+func (in *Inbox) Drain(ctx context.Context, dedup message.HandlerMiddleware, h message.HandlerFunc) error {
 	ctx, quit := context.WithCancel(ctx)
 	work, abandon := wait.Linger(ctx, wait.DrainTime(in.cfg.ShutdownTimeout))
 	defer abandon()
-	d := &drainer{Inbox: in, stop: ctx, work: work, h: in.Guard(h), busy: make(chan struct{}, cmp.Or(max(in.handler.DrainWorkers, 0), 4))}
+	d := &drainer{Inbox: in, stop: ctx, work: work, h: in.Guard(dedup(h)), busy: make(chan struct{}, cmp.Or(max(in.handler.DrainWorkers, 0), 4))}
 	defer d.workers.Wait()
 	defer quit()
 	for failures := 0; ; {
@@ -149,7 +149,7 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 		}
 		return d.fail(handler, row, err)
 	}
-	// Only a handler that is not inside Dedup leaves the first message parked.
+	// The first message is still parked only if dedup was some other middleware.
 	return d.cfg.Consumer.Retry.MaxDelay
 }
 

@@ -34,6 +34,6 @@ func Example() {
 
 	group, ctx := errgroup.WithContext(context.Background())
 	group.Go(func() error { return router.Run(ctx) })
-	group.Go(func() error { return inbox.Drain(ctx, inbox.Dedup(audit)) })
+	group.Go(func() error { return inbox.Drain(ctx, inbox.Dedup, audit) })
 	log.Print(group.Wait())
 }

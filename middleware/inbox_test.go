@@ -64,7 +64,7 @@ func TestPlainRouterWithTheStockKafkaSubscriber(t *testing.T) {
 	router, direct := message.NewDefaultRouter(nil), gochannel.NewGoChannel(gochannel.Config{}, nil)
 	router.AddHandler("echo", topic, subscriber, "echoes", direct, echo).AddMiddleware(in.PoisonQueue, in.Retry, in.Guard, in.Dedup)
 	stop := testenv.Background(t, router.Run)
-	testenv.Background(t, func(ctx context.Context) error { return in.Drain(ctx, in.Dedup(echo)) })
+	testenv.Background(t, func(ctx context.Context) error { return in.Drain(ctx, in.Dedup, echo) })
 
 	for _, value := range []string{"a", "b", "b"} { // with no ids, and one key
 		kafka.Produce(t, &kgo.Record{Topic: topic, Key: []byte("k"), Value: []byte(value)})
