@@ -4,9 +4,12 @@ package broker
 
 import (
 	"context"
+	"maps"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/tailrace-go/tailrace/outbox"
 )
 
 // Broker is a connection to a broker. Making one connects to nothing, so a
@@ -52,6 +55,19 @@ type Record struct {
 	Offset    int64
 	// Refused is set when the broker will never take this record.
 	Refused error
+}
+
+// Message returns r as a Watermill message, with its headers and key as metadata.
+func (r *Record) Message(ctx context.Context) *message.Message {
+	msg := message.NewMessageWithContext(ctx, r.ID, r.Payload)
+	maps.Copy(msg.Metadata, r.Metadata)
+	for _, h := range r.Headers {
+		msg.Metadata[string(h.Key)] = string(h.Value)
+	}
+	if r.Key != nil {
+		msg.Metadata[outbox.MetadataAggregateID] = string(r.Key)
+	}
+	return msg
 }
 
 // Header is one header of a [Record]. Its bytes must not be changed.

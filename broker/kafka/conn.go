@@ -69,7 +69,7 @@ func (b *Broker) borrow(address string) (*conn, error) {
 	}
 	life, kill := context.WithCancel(context.Background())
 	c := &conn{Broker: sarama.NewBroker(address), kill: kill}
-	if err := c.Open(b.saramaConfig(life)); err != nil { // it dials in the background
+	if err := c.Open(b.client.Config(life)); err != nil { // it dials in the background
 		kill()
 		return nil, err
 	}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 )
 
 // maxBatchBytes keeps a record batch under Kafka's default max.message.bytes.
@@ -187,12 +188,12 @@ func (p *partition) settle(answer *sarama.ProduceResponseBlock) error {
 		p.waiting = p.waiting[p.sent:]
 		p.limit = max(p.limit, p.sent+1+p.sent/4)
 	case !refusal(answer.Err):
-		return explain(answer.Err)
+		return cluster.Explain(answer.Err)
 	case p.sent > 1:
 		p.limit = p.sent / 2
 	default:
 		refused := p.waiting[0]
-		refused.Refused = explain(answer.Err)
+		refused.Refused = cluster.Explain(answer.Err)
 		p.waiting = slices.DeleteFunc(p.waiting[1:], func(o *outgoing) bool {
 			return refused.Key != nil && string(o.Key) == string(refused.Key)
 		})

@@ -3,11 +3,12 @@ package kafka
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/tailrace-go/tailrace/internal/cluster"
 )
 
 // route is where a topic's partitions are.
@@ -51,7 +52,7 @@ func routeOf(metadata *sarama.MetadataResponse) (*route, error) {
 	}
 	topic := metadata.Topics[0]
 	if topic.Err != sarama.ErrNoError {
-		return nil, explain(topic.Err)
+		return nil, cluster.Explain(topic.Err)
 	}
 	if len(topic.Partitions) == 0 {
 		return nil, errors.New("the topic has no partitions yet")
@@ -76,7 +77,7 @@ func (b *Broker) metadata(ctx context.Context, topic string) (metadata *sarama.M
 	known := b.known
 	b.mu.Unlock()
 	for _, address := range known {
-		request := sarama.NewMetadataRequest(sarama.V2_8_0_0, []string{topic})
+		request := sarama.NewMetadataRequest(cluster.Version, []string{topic})
 		err = b.request(ctx, address, func(node *sarama.Broker) (err error) {
 			metadata, err = node.GetMetadata(request)
 			return err
@@ -92,9 +93,9 @@ func (b *Broker) metadata(ctx context.Context, topic string) (metadata *sarama.M
 	return nil, err
 }
 
-func (b *Broker) remember(answered string, cluster []*sarama.Broker) {
+func (b *Broker) remember(answered string, nodes []*sarama.Broker) {
 	all := slices.Clone(b.cfg.Brokers)
-	for _, node := range cluster {
+	for _, node := range nodes {
 		all = append(all, node.Addr())
 	}
 	all = append(all, answered)
@@ -110,22 +111,4 @@ func (b *Broker) remember(answered string, cluster []*sarama.Broker) {
 // no retry can change. Every other code may pass, and is retried for ever.
 func refusal(code sarama.KError) bool {
 	return code == sarama.ErrMessageSizeTooLarge || code == sarama.ErrMessageSetSizeTooLarge || code == sarama.ErrInvalidRecord
-}
-
-var fixes = map[sarama.KError]string{
-	sarama.ErrUnknownTopicOrPartition:      "create the topic, or declare it with App.CreateTopics",
-	sarama.ErrTopicAuthorizationFailed:     "grant this client access to the topic",
-	sarama.ErrNotEnoughReplicas:            "bring replicas back until min.insync.replicas is met",
-	sarama.ErrNotEnoughReplicasAfterAppend: "bring replicas back until min.insync.replicas is met",
-	sarama.ErrMessageSizeTooLarge:          "raise the topic's max.message.bytes and replay the event, or discard it",
-	sarama.ErrMessageSetSizeTooLarge:       "raise the topic's segment.bytes and replay the event, or discard it",
-	sarama.ErrInvalidRecord:                "a compacted topic, for one, takes no record without a key",
-}
-
-// explain adds the fix to a broker's error code, where there is one.
-func explain(code sarama.KError) error {
-	if fix, ok := fixes[code]; ok {
-		return fmt.Errorf("%w: %s", code, fix)
-	}
-	return code
 }

@@ -85,7 +85,7 @@ func (s *subscriber) Close() error {
 
 func (s *subscriber) saramaConfig(life context.Context) *sarama.Config {
 	cfg := s.broker.cfg
-	c := s.broker.saramaConfig(life)
+	c := s.broker.client.Config(life)
 	// From the newest, a group would skip what preceded it on any partition,
 	// including one that is added later.
 	c.Consumer.Offsets.Initial = sarama.OffsetOldest

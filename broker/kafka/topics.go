@@ -27,7 +27,7 @@ func (b *Broker) CreateTopics(ctx context.Context, topics ...broker.Topic) error
 	if len(missing) == 0 {
 		return nil
 	}
-	return b.withAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
+	return b.client.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
 		var errs []error
 		for _, topic := range missing {
 			const brokerDefault = -1
@@ -50,7 +50,7 @@ func (b *Broker) CreateTopics(ctx context.Context, topics ...broker.Topic) error
 // startOffsets returns the offset in each partition at which start begins.
 func (b *Broker) startOffsets(ctx context.Context, topic string, start *broker.Start) (map[int32]int64, error) {
 	offsets := map[int32]int64{}
-	err := b.withAdmin(ctx, func(client sarama.Client, _ sarama.ClusterAdmin) error {
+	err := b.client.WithAdmin(ctx, func(client sarama.Client, _ sarama.ClusterAdmin) error {
 		partitions, err := client.Partitions(topic)
 		if err != nil {
 			return err

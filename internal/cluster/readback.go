@@ -1,4 +1,4 @@
-package kafka
+package cluster
 
 import (
 	"context"
@@ -16,29 +16,25 @@ import (
 // ReadBack looks at some offsets of a partition, without a consumer group. It
 // returns the event id of each one that has a record ("" for a foreign record),
 // and the partition's span as it was afterwards.
-func (b *Broker) ReadBack(ctx context.Context, topic string, partition int32, offsets []int64) (ids map[int64]string, span Span, err error) {
+func (c *Client) ReadBack(ctx context.Context, topic string, partition int32, offsets []int64) (ids map[int64]string, span Span, err error) {
 	const attempts = 5 // enough for a leader to move, or a segment to expire meanwhile
 	for n := 1; ; n++ {
-		if ids, span, err = b.readBack(ctx, topic, partition, slices.Sorted(slices.Values(offsets))); err == nil {
+		if ids, span, err = c.readBack(ctx, topic, partition, slices.Sorted(slices.Values(offsets))); err == nil {
 			return ids, span, nil
 		}
-		b.forgetRoute(topic)
 		if n == attempts || !wait.Sleep(ctx, wait.Backoff(100*time.Millisecond, time.Second, n)) {
 			return nil, Span{}, fmt.Errorf("read partition %d of topic %s: %w", partition, topic, err)
 		}
 	}
 }
 
-func (b *Broker) readBack(ctx context.Context, topic string, partition int32, offsets []int64) (ids map[int64]string, span Span, err error) {
-	route, err := b.route(ctx, topic)
-	if err != nil {
-		return nil, span, err
-	}
-	if int(partition) >= len(route.leaders) || route.leaders[partition] == "" {
-		return nil, span, sarama.ErrLeaderNotAvailable
-	}
+func (c *Client) readBack(ctx context.Context, topic string, partition int32, offsets []int64) (ids map[int64]string, span Span, err error) {
 	ids = map[int64]string{}
-	err = b.request(ctx, route.leaders[partition], func(leader *sarama.Broker) error {
+	err = c.WithAdmin(ctx, func(client sarama.Client, _ sarama.ClusterAdmin) error {
+		leader, err := client.Leader(topic, partition)
+		if err != nil {
+			return err
+		}
 		if span, err = spanAt(leader, topic, partition); err != nil {
 			return err
 		}
@@ -63,7 +59,7 @@ func (b *Broker) readBack(ctx context.Context, topic string, partition int32, of
 
 func spanAt(leader *sarama.Broker, topic string, partition int32) (span Span, err error) {
 	for edge, into := range map[int64]*int64{sarama.OffsetOldest: &span.First, sarama.OffsetNewest: &span.End} {
-		request := sarama.NewOffsetRequest(sarama.V2_8_0_0)
+		request := sarama.NewOffsetRequest(Version)
 		request.AddBlock(topic, partition, edge, 1)
 		response, err := leader.GetAvailableOffsets(request)
 		if err != nil {
@@ -74,7 +70,7 @@ func spanAt(leader *sarama.Broker, topic string, partition int32) (span Span, er
 			return span, sarama.ErrIncompleteResponse
 		}
 		if block.Err != sarama.ErrNoError {
-			return span, explain(block.Err)
+			return span, Explain(block.Err)
 		}
 		*into = block.Offset
 	}
@@ -98,7 +94,7 @@ func fetchIDs(leader *sarama.Broker, topic string, partition int32, from int64, 
 		}
 	}
 	if block.Err != sarama.ErrNoError {
-		return 0, explain(block.Err)
+		return 0, Explain(block.Err)
 	}
 	next = from + 1
 	for _, set := range block.RecordsSet {

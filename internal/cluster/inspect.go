@@ -1,4 +1,4 @@
-package kafka
+package cluster
 
 import (
 	"context"
@@ -18,9 +18,9 @@ type Reader struct {
 
 // Lag counts the records that each group has yet to commit, over all its topics.
 // With an error it still has the groups that could be counted in full.
-func (b *Broker) Lag(ctx context.Context, readers []Reader) (map[string]int64, error) {
+func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, error) {
 	lag := map[string]int64{}
-	err := b.withAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
+	err := c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
 		spans, failed := map[string]map[int32]Span{}, map[string]bool{}
 		var errs []error
 		for _, r := range readers {
@@ -60,7 +60,7 @@ func lagOf(admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64
 	for p, span := range spans {
 		next := r.Start[p]
 		if block := committed.GetBlock(r.Topic, p); block != nil && block.Err != sarama.ErrNoError {
-			return 0, explain(block.Err)
+			return 0, Explain(block.Err)
 		} else if block != nil && block.Offset >= 0 {
 			next = block.Offset
 		}
@@ -118,8 +118,8 @@ type TopicInfo struct {
 }
 
 // DescribeTopics describes each of the topics. It creates none.
-func (b *Broker) DescribeTopics(ctx context.Context, topics ...string) (infos []TopicInfo, err error) {
-	err = b.withAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
+func (c *Client) DescribeTopics(ctx context.Context, topics ...string) (infos []TopicInfo, err error) {
+	err = c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
 		if len(topics) == 0 { // to the protocol that would mean all
 			_, _, err := admin.DescribeCluster()
 			return err

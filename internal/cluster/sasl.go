@@ -1,4 +1,4 @@
-package kafka
+package cluster
 
 import (
 	"context"
@@ -30,7 +30,8 @@ func checkSASL(cfg config.KafkaSASL) error {
 	return nil
 }
 
-func applySASL(c *sarama.Config, cfg config.KafkaSASL, d dialer) {
+func applySASL(c *sarama.Config, d dialer) {
+	cfg := d.cfg.SASL
 	if cfg.Mechanism == config.SASLNone {
 		return
 	}
@@ -43,7 +44,7 @@ func applySASL(c *sarama.Config, cfg config.KafkaSASL, d dialer) {
 	case config.SASLScramSHA512:
 		sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return &scramClient{hash: scram.SHA512} }
 	case config.SASLOAuthBearer:
-		sasl.TokenProvider = tokenProvider{d, cfg.Token}
+		sasl.TokenProvider = tokenProvider(d)
 	}
 }
 
@@ -64,15 +65,12 @@ func (c *scramClient) Begin(user, password, authzID string) error {
 }
 
 // tokenProvider gives the user's function the bounds of a connection attempt.
-type tokenProvider struct {
-	bounds dialer
-	fetch  func(context.Context) (config.KafkaToken, error)
-}
+type tokenProvider dialer
 
 func (p tokenProvider) Token() (*sarama.AccessToken, error) {
-	ctx, cancel := context.WithTimeout(p.bounds.life, p.bounds.timeout)
+	ctx, cancel := context.WithTimeout(p.life, p.cfg.Timeout)
 	defer cancel()
-	token, err := p.fetch(ctx)
+	token, err := p.cfg.SASL.Token(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("the token provider (Config.Kafka.SASL.Token) failed: %w", err)
 	}

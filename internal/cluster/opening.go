@@ -1,8 +1,7 @@
-package kafka
+package cluster
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -16,52 +15,6 @@ import (
 
 	"github.com/tailrace-go/tailrace/config"
 )
-
-// newSecurity checks cfg's certificates and credentials, and returns a function
-// that gives a client its TLS and SASL settings.
-func newSecurity(cfg config.Kafka) (func(*sarama.Config), error) {
-	_, err := loadTLS(cfg.TLS)
-	if err := errors.Join(err, checkSASL(cfg.SASL)); err != nil {
-		return nil, err
-	}
-	return func(c *sarama.Config) {
-		plain := c.Net.Proxy.Dialer.(dialer)
-		c.Net.Proxy.Dialer = secureDialer{plain, &cfg}
-		applySASL(c, cfg.SASL, plain)
-	}, nil
-}
-
-type secureDialer struct {
-	dialer
-	cfg *config.Kafka
-}
-
-func (d secureDialer) Dial(network, address string) (net.Conn, error) {
-	socket, err := d.dialer.Dial(network, address)
-	if err != nil {
-		return nil, err
-	}
-	if !usesTLS(d.cfg.TLS) {
-		return &opening{Conn: socket, cfg: d.cfg}, nil
-	}
-	ctx, cancel := context.WithTimeout(d.life, d.timeout)
-	defer cancel()
-	secured, err := startTLS(ctx, socket, address, d.cfg.TLS)
-	if err != nil {
-		_ = socket.Close()
-		return nil, err
-	}
-	return &opening{Conn: encrypted{secured, socket}, cfg: d.cfg}, nil
-}
-
-// encrypted closes without TLS's farewell, which can wait five seconds for a
-// silent peer. Kafka's messages carry their lengths, so a cut one never passes for whole.
-type encrypted struct {
-	net.Conn
-	socket io.Closer
-}
-
-func (e encrypted) Close() error { return e.socket.Close() }
 
 // The requests that open a connection, by their keys in Kafka's protocol.
 const (
