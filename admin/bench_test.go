@@ -36,7 +36,7 @@ func BenchmarkOperations(b *testing.B) {
 	r.exec(`VACUUM ANALYZE tailrace.outbox_events`)
 	r.exec(`INSERT INTO tailrace.outbox_events (seq, `+names+`) SELECT n, `+columns+` FROM generate_series($1::integer, $2::integer) n`,
 		last+1, last+*unsentRows)
-	r.exec(`UPDATE tailrace.outbox_events SET failed_at = now(), error = 'too large' WHERE seq % 10000 = 0`)
+	testenv.FailEvents(b, r.db, `seq % 10000 = 0`)
 	r.subscribe("stock", "topic-1")
 	r.deadLetters("stock", 1000, "bug %s")
 	r.exec(`CHECKPOINT`)

@@ -99,7 +99,9 @@ func TestListGroupsByErrorAndPagesThroughEverythingOnce(t *testing.T) {
 	r.deadLetters("stock", 7, "order o-%s has no stock")
 	r.deadLetters("stock", 2, "Invalid JSON at 100%% of byte %s")
 	r.deadLetters("mail", 3, "order o-%s has no stock")
-	r.exec(`INSERT INTO tailrace.outbox_events (id, topic, failed_at, error) VALUES ('e', 'big', now() - interval '3 hours', 'too large')`)
+	r.exec(`INSERT INTO tailrace.outbox_events (id, topic) VALUES ('e', 'big')`)
+	testenv.FailEvents(t, r.db, `id = 'e'`)
+	r.exec(`UPDATE tailrace.outbox_failures SET failed_at = now() - interval '3 hours'`)
 
 	seen, page := map[string]int{}, admin.Page{Limit: 5}
 	var list admin.List
@@ -214,7 +216,8 @@ func TestDiscardWorksAfterHistoryHasRunOutOfDays(t *testing.T) {
 	r := newRig(t)
 	r.exec(`DO $$ BEGIN EXECUTE (SELECT 'DROP TABLE ' || string_agg(inhrelid::regclass::text, ', ') FROM pg_inherits
 		WHERE inhparent = 'tailrace.outbox_history'::regclass); END $$;
-		INSERT INTO tailrace.outbox_events (id, topic, failed_at, error) VALUES ('e', 't', now(), 'too large')`)
+		INSERT INTO tailrace.outbox_events (id, topic) VALUES ('e', 't')`)
+	testenv.FailEvents(t, r.db, `id = 'e'`)
 	require.EqualValues(t, 1, r.status().Failed)
 
 	_, err := r.Discard(r.ctx, ids("e"), onCall)

@@ -23,7 +23,8 @@ func TestStatusCountsTheBacklogWithNoForwarder(t *testing.T) {
 	r.publish("orders", "a", 1)
 	r.publish("orders", "b", 0)
 	r.publish("mail", "a", 0)
-	r.exec(`UPDATE tailrace.outbox_events SET failed_at = now(), created_at = now() - interval '1 hour' WHERE id = $1`, failed)
+	r.exec(`UPDATE tailrace.outbox_events SET created_at = now() - interval '1 hour' WHERE id = $1`, failed)
+	testenv.FailEvents(t, r.db, `id = $1`, failed)
 
 	s := r.status()
 	require.EqualValues(t, 4, s.Unsent)

@@ -76,8 +76,9 @@ func TestTraceJoinsUnsentEventsToHistoryAndSaysWhyTheyWait(t *testing.T) {
 	r.history("root", "order", "")
 	r.history("middle", "payment", "root")
 	r.history("stranger", "other", "")
-	r.exec(`INSERT INTO tailrace.outbox_events (id, topic, aggregate_id, causation_id, failed_at, error) VALUES
-		('failed', 't', 'parcel', 'middle', now(), 'too large'), ('held', 't', 'parcel', 'middle', NULL, NULL), ('free', 't', 'mail', 'root', NULL, NULL)`)
+	r.exec(`INSERT INTO tailrace.outbox_events (id, topic, aggregate_id, causation_id) VALUES
+		('failed', 't', 'parcel', 'middle'), ('held', 't', 'parcel', 'middle'), ('free', 't', 'mail', 'root')`)
+	testenv.FailEvents(t, r.db, `id = 'failed'`)
 
 	require.Equal(t, "root*(middle(failed held) free)", shape(r.trace("root").Roots))
 	require.Equal(t, "root(middle(failed* held*) free)", shape(r.trace("parcel").Roots))

@@ -43,7 +43,8 @@ func holdBehindFailed(ctx context.Context, t *trial) error {
 	if err := fill(ctx, t.db, tailraceTable.insert, w); err != nil {
 		return err
 	}
-	_, err := t.db.ExecContext(ctx, `UPDATE tailrace.outbox_events SET failed_at = now(), attempts = 1, error = 'refused' WHERE seq = 1`)
+	_, err := t.db.ExecContext(ctx, `INSERT INTO tailrace.outbox_failures (seq, topic, aggregate_id, error)
+		SELECT seq, topic, aggregate_id, 'refused' FROM tailrace.outbox_events WHERE seq = 1`)
 	return err
 }
 

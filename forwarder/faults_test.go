@@ -88,7 +88,7 @@ func refusedBetweenGoodOnes(t *testing.T) (*rig, string) {
 	r.unsent(3)
 	require.Equal(t, map[string][]int{"bad": {1}, "good": {1, 2, 3}}, r.firstArrivals(topic))
 	require.Equal(t, 1, r.count("FAILED"))
-	require.Contains(t, testenv.Value[string](t, r.db, `SELECT error FROM tailrace.outbox_events WHERE attempts = 1`), "max.message.bytes")
+	require.Contains(t, testenv.Value[string](t, r.db, `SELECT error FROM tailrace.outbox_events JOIN tailrace.outbox_failures USING (seq) WHERE attempts = 1`), "max.message.bytes")
 	return r, topic
 }
 
@@ -107,10 +107,10 @@ func TestRefusedEventHoldsItsKeyUntilAReplayGetsThrough(t *testing.T) {
 	t.Parallel()
 	r, topic := refusedBetweenGoodOnes(t)
 	r.mend((*store.Store).ReplayEvents)
-	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.outbox_events WHERE attempts = 2 AND failed_at IS NOT NULL`)
+	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.outbox_events JOIN tailrace.outbox_failures USING (seq) WHERE attempts = 2`)
 	require.Equal(t, []int{1}, r.firstArrivals(topic)["bad"])
 
-	testenv.Exec(t, r.db, `UPDATE tailrace.outbox_events SET payload = '2' WHERE failed_at IS NOT NULL`)
+	testenv.Exec(t, r.db, `UPDATE tailrace.outbox_events SET payload = '2' WHERE attempts = 2`)
 	r.mend((*store.Store).ReplayEvents)
 	r.unsent(0)
 	require.Equal(t, []int{1, 2, 3, 4}, r.firstArrivals(topic)["bad"])
@@ -159,9 +159,10 @@ func TestLongRunOfHeldEventsIsPassedOver(t *testing.T) {
 	r := newRig(t, testenv.Kafka(t))
 	topic := r.kafka.Topic(t, 1)
 	// Numbers this far apart take several bounded reads to get across.
-	testenv.Exec(t, r.db, `INSERT INTO tailrace.outbox_events (seq, id, topic, aggregate_id, payload, failed_at)
-		SELECT n * 1000, n, $1, CASE WHEN n % 150 = 0 THEN 'good' ELSE 'bad' END, n::text::bytea, CASE WHEN n = 1 THEN now() END
+	testenv.Exec(t, r.db, `INSERT INTO tailrace.outbox_events (seq, id, topic, aggregate_id, payload)
+		SELECT n * 1000, n, $1, CASE WHEN n % 150 = 0 THEN 'good' ELSE 'bad' END, n::text::bytea
 		FROM generate_series(1, 600) n`, topic)
+	testenv.FailEvents(t, r.db, `seq = (SELECT min(seq) FROM tailrace.outbox_events)`)
 	testenv.Exec(t, r.db, `SELECT setval('tailrace.outbox_seq', 600000)`)
 	r.forward(noSweep)
 	r.unsent(596)
@@ -293,7 +294,7 @@ func TestManyFailedKeysHoldOnlyThemselves(t *testing.T) {
 		r := newRig(t, testenv.Kafka(t))
 		topic, other := r.kafka.Topic(t, 1), r.kafka.Topic(t, 1)
 		r.publish(series(topic, keys, 0, keys)...)
-		testenv.Exec(t, r.db, `UPDATE tailrace.outbox_events SET failed_at = now()`)
+		testenv.FailEvents(t, r.db, `true`)
 		r.publish(series(topic, 200, 0, 200)...)
 		r.publish(numbered(topic, "", 1), numbered(other, "key-0", 1))
 		r.forward(noSweep)

@@ -152,7 +152,7 @@ func (f publisherFunc) PublishBatch(ctx context.Context, topic string, records [
 
 // mend runs one of the store's changes for operators on the failed events.
 func (r *rig) mend(change func(*store.Store, context.Context, store.Tx, []int64) ([]string, error)) {
-	seq := testenv.Value[int64](r, r.db, `SELECT seq FROM tailrace.outbox_events WHERE failed_at IS NOT NULL`)
+	seq := testenv.Value[int64](r, r.db, `SELECT seq FROM tailrace.outbox_failures`)
 	s := store.New(r.db, "tailrace")
 	require.NoError(r, s.InTx(r.Context(), nil, func(tx store.Tx) error {
 		changed, err := change(s, r.Context(), tx, []int64{seq})

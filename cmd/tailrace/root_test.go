@@ -48,8 +48,10 @@ func (s shell) expect(code int, args ...string) string {
 // stick stores a failed event with one held behind it, and three dead letters,
 // with words in every place that a stranger can write to.
 func (s shell) stick(words string) {
-	testenv.Exec(s.t, s.db, `INSERT INTO tailrace.outbox_events (id, topic, aggregate_id, event_type, payload, failed_at, attempts, error)
-		VALUES ('big', 'orders', $1::text, $1::text, convert_to($1, 'UTF8'), now(), 1, $1), ('next', 'orders', $1, $1, '', NULL, NULL, NULL)`, words)
+	testenv.Exec(s.t, s.db, `INSERT INTO tailrace.outbox_events (id, topic, aggregate_id, event_type, payload)
+		VALUES ('big', 'orders', $1::text, $1::text, convert_to($1, 'UTF8')), ('next', 'orders', $1, $1, '')`, words)
+	testenv.FailEvents(s.t, s.db, `id <> 'next'`)
+	testenv.Exec(s.t, s.db, `UPDATE tailrace.outbox_failures SET error = $1`, words)
 	testenv.Exec(s.t, s.db, `INSERT INTO tailrace.inbox (handler_id, message_id, state, seq, parked_at, attempts, errors, topic, key, headers, payload)
 		SELECT tailrace.handler_id('stock'), 'm-' || n, 'dead', n, now(), 1, jsonb_build_array(jsonb_build_object('at', now(), 'error', $1::text || n)),
 			'orders', convert_to($1, 'UTF8') || '\xff', jsonb_build_object($1::text, $1::text), convert_to($1, 'UTF8') || '\x9b'

@@ -90,7 +90,7 @@ func TestTheWatcherTellsOfEachCommitToItsOwnOutboxAlone(t *testing.T) {
 	r.Publish(undone, "a", 102, 102)
 	require.NoError(t, undone.Rollback())
 	testenv.Exec(t, r.DB, `SELECT neighbour.publish('t', NULL, NULL, NULL, '1')`)
-	testenv.Exec(t, r.DB, `UPDATE tailrace.outbox_events SET failed_at = now(); DELETE FROM tailrace.outbox_events`)
+	testenv.Exec(t, r.DB, `UPDATE tailrace.outbox_events SET attempts = 1; DELETE FROM tailrace.outbox_events`)
 	r.awaitConfirmed()
 
 	require.EqualValues(t, 2, commits.Load())

@@ -50,7 +50,7 @@ func TestAFailedEventStopsTheHandOver(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.DatabaseURL(t))
 	r.Publish(r.DB, "a", 1, 1)
-	testenv.Exec(t, r.DB, `UPDATE tailrace.outbox_events SET failed_at = now()`)
+	testenv.FailEvents(t, r.DB, `true`)
 	require.ErrorContains(t, r.enable(), "replay or discard")
 	require.Zero(t, r.slots())
 }

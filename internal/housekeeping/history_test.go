@@ -21,8 +21,8 @@ func TestOnlyExpiredDaysAreDropped(t *testing.T) {
 	f := newFixture(t)
 	expired := []string{f.pastDay(30, 5), f.pastDay(20, 5), f.pastDay(9, 5)}
 	f.pastDay(6, 7)
-	f.exec(`INSERT INTO tailrace.outbox_events (id, topic, created_at, failed_at)
-		VALUES ('unsent', 'orders', '2001-01-01', NULL), ('failed', 'orders', '2001-01-01', '2001-01-01')`)
+	f.exec(`INSERT INTO tailrace.outbox_events (id, topic, created_at) VALUES ('unsent', 'orders', '2001-01-01'), ('failed', 'orders', '2001-01-01')`)
+	testenv.FailEvents(t, f.owner, `id = 'failed'`)
 	k := f.keeper(config.Retention{})
 	k.days = 2
 

@@ -81,7 +81,7 @@ type Earlier struct {
 // EarlierThan counts the events up to mark that are still in the outbox.
 func (s *Store) EarlierThan(ctx context.Context, mark Mark) (Earlier, error) {
 	return get[Earlier](ctx, s, `
-		SELECT count(*) AS unsent, count(failed_at) AS failed,
+		SELECT count(*) AS unsent, (SELECT count(*) FROM`+failedEvents+`WHERE f.seq <= $1) AS failed,
 			pg_snapshot_xmin(pg_current_snapshot())::text::bigint <= $2 AS open
 		FROM {schema}.outbox_events WHERE seq <= $1`, mark.Seq, mark.Xid)
 }

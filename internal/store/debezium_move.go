@@ -63,7 +63,11 @@ func (s *Store) MoveConfirmed(ctx context.Context, fence int64, ranges []Range, 
 			INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, finished_at, discarded)
 			SELECT `+historyValues("$4")+`, now(), false FROM moved`,
 			los, his, position.Micros, keepPayloads)
-		return err
+		if err != nil {
+			return err
+		}
+		// While the two overlap, the connector can send what a forwarder was refused.
+		return s.forgetFailures(ctx, tx)
 	})
 	return confirmed, err
 }

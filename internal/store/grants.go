@@ -42,7 +42,8 @@ var Duties = []Duty{
 	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE")}},
 	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "publish", "publish_bytes")},
 	{"forward", []string{"forwarder"}, []grant{
-		on("outbox_events", "SELECT", "UPDATE (failed_at, attempts, error)", "DELETE"),
+		on("outbox_events", "SELECT", "UPDATE (attempts)", "DELETE"),
+		on("outbox_failures", "SELECT", "INSERT", "DELETE"),
 		on("outbox_seq", "SELECT"),
 		on("outbox_history", "INSERT"),
 		on("lease", "SELECT", "UPDATE"),
@@ -68,10 +69,11 @@ var Duties = []Duty{
 		on("inbox_probation", "SELECT", "DELETE"),
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
-		each("SELECT", "lease", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_history")},
+		each("SELECT", "lease", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
 	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot")},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
-		on("outbox_events", "INSERT", "UPDATE (failed_at)", "DELETE"),
+		on("outbox_events", "INSERT", "DELETE"),
+		on("outbox_failures", "DELETE"),
 		on("outbox_seq", "USAGE"),
 		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
 		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload)"),

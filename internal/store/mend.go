@@ -7,7 +7,7 @@ import (
 	"github.com/lib/pq"
 )
 
-// This file has the four changes that an operator can make to stuck work. Each
+// This file has the changes that an operator can make to stuck messages. Each
 // runs in the caller's READ COMMITTED transaction, and returns the ids it changed.
 
 // ReplayMessages gives a handler's dead letters a new round of attempts, and
@@ -44,34 +44,5 @@ func (s *Store) DiscardMessages(ctx context.Context, tx Tx, handler int32, ids [
 			due_at = CASE WHEN lane IS NOT NULL THEN now() END
 		WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE
 		RETURNING message_id`), handler, pq.StringArray(ids))
-	return changed, err
-}
-
-// ReplayEvents lets the failed events with these numbers be sent again, and
-// their keys after them.
-func (s *Store) ReplayEvents(ctx context.Context, tx Tx, seqs []int64) ([]string, error) {
-	return s.releaseEvents(ctx, tx, `
-		UPDATE {schema}.outbox_events SET failed_at = NULL WHERE seq = ANY ($1) AND failed_at IS NOT NULL RETURNING id`, pq.Int64Array(seqs))
-}
-
-// DiscardEvents moves the failed events with these numbers to history unsent,
-// and lets their keys go on.
-func (s *Store) DiscardEvents(ctx context.Context, tx Tx, seqs []int64, keepPayloads bool) ([]string, error) {
-	return s.releaseEvents(ctx, tx, `
-		WITH discarded AS (
-			DELETE FROM {schema}.outbox_events WHERE seq = ANY ($1) AND failed_at IS NOT NULL RETURNING `+eventColumns+`, error)
-		INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, error, finished_at, discarded)
-		SELECT `+historyValues("$2")+`, error, now(), true
-		FROM discarded RETURNING id`, pq.Int64Array(seqs), keepPayloads)
-}
-
-// releaseEvents counts a rewind with the change, so that the forwarder cannot
-// see a key flow again without going back for the events that were held. The
-// forwarder's lease cannot be renewed from then until tx ends, so end it soon.
-func (s *Store) releaseEvents(ctx context.Context, tx Tx, change string, args ...any) (changed []string, err error) {
-	if err := tx.SelectContext(ctx, &changed, s.sql(change), args...); err != nil || len(changed) == 0 {
-		return nil, err
-	}
-	_, err = s.execIn(ctx, tx, `UPDATE {schema}.lease SET rewinds = rewinds + 1`)
 	return changed, err
 }

@@ -1,14 +1,11 @@
 package store
 
 import (
-	"context"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/lib/pq"
-
-	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // Event is a row of outbox_events. An empty string stands for null.
@@ -91,18 +88,4 @@ func InsertEvents(schema string, events []*Event) (query string, args []any, err
 		q = append(q[:len(q)-1], "),"...)
 	}
 	return string(q[:len(q)-1]), args, nil
-}
-
-// maxErrorBytes bounds a stored error text.
-const maxErrorBytes = 4096
-
-// FailEvent records that the broker refused an event for good. From the commit
-// on, reads pass over it and every other event of its key.
-func (s *Store) FailEvent(ctx context.Context, fence int64, e *Event, reason error) error {
-	return s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		_, err := s.execIn(ctx, tx, `
-			UPDATE {schema}.outbox_events SET failed_at = now(), attempts = coalesce(attempts, 0) + 1, error = $3
-			WHERE seq = $1 AND id = $2`, e.Seq, e.ID, text.Clip(reason.Error(), maxErrorBytes))
-		return err
-	})
 }

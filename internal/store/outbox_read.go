@@ -95,15 +95,18 @@ const createdMicros = `(date_part('epoch', created_at) * 1e6)::bigint`
 // keys are hashed once, which makes a long run of held events several times
 // cheaper to cross. Many are looked up, or each read would have to hash them all.
 func (v *View) notHeld() string {
-	const failed = `FROM {schema}.outbox_events f WHERE f.failed_at IS NOT NULL`
+	const standing = `(SELECT true FROM {schema}.outbox_events WHERE seq = f.seq)`
 	switch {
 	case v.failed == 0:
 		return ""
 	case v.failed < 100: // outbox_view counts no further
-		return ` AND e.failed_at IS NULL AND (e.aggregate_id IS NULL OR (e.topic, e.aggregate_id) NOT IN (
-			SELECT f.topic, f.aggregate_id ` + failed + ` AND f.aggregate_id IS NOT NULL LIMIT 100))`
+		return ` AND CASE WHEN e.aggregate_id IS NULL THEN e.seq NOT IN (SELECT seq FROM {schema}.outbox_failures ORDER BY seq LIMIT 100)
+			ELSE (e.topic, e.aggregate_id) NOT IN (SELECT topic, aggregate_id FROM {schema}.outbox_failures f
+				WHERE aggregate_id IS NOT NULL AND ` + standing + ` ORDER BY seq LIMIT 100) END`
 	}
-	return ` AND e.failed_at IS NULL AND (SELECT true ` + failed + ` AND f.topic = e.topic AND f.aggregate_id = e.aggregate_id LIMIT 1) IS NULL`
+	return ` AND CASE WHEN e.aggregate_id IS NULL THEN (SELECT true FROM {schema}.outbox_failures f WHERE f.seq = e.seq)
+		ELSE (SELECT true FROM {schema}.outbox_failures f
+			WHERE f.topic = e.topic AND f.aggregate_id = e.aggregate_id AND ` + standing + ` LIMIT 1) END IS NULL`
 }
 
 // Events returns events in order, and the number up to which the ranges have

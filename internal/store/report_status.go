@@ -19,17 +19,20 @@ func LeaseState() Query {
 func FailedKeys() Query {
 	return query(`
 		SELECT array_agg(aggregate_id) AS keys, array_agg(topic || ' ' || aggregate_id) AS places
-		FROM {schema}.outbox_events WHERE failed_at IS NOT NULL AND aggregate_id IS NOT NULL`)
+		FROM` + failedEvents + `WHERE aggregate_id IS NOT NULL`)
 }
 
 // Backlog counts the outbox by topic, in one pass. It takes the answer to
 // FailedKeys, which the server hashes; a join could be planned the wrong way round.
 func Backlog(keys, places []string) Query {
 	return query(`
-		SELECT topic, count(*) AS unsent, count(failed_at) AS failed,
-			count(*) FILTER (WHERE aggregate_id = ANY ($1::text[]) AND failed_at IS NULL AND topic || ' ' || aggregate_id = ANY ($2::text[])) AS held,
-			greatest(date_part('epoch', now() - min(created_at)), 0) AS oldest_unsent_age_seconds
-		FROM {schema}.outbox_events GROUP BY topic`, append(pq.StringArray{}, keys...), append(pq.StringArray{}, places...)).by(byTally)
+		WITH failures AS MATERIALIZED (SELECT topic, count(*) AS failed, count(aggregate_id) AS keyed FROM`+failedEvents+`GROUP BY topic)
+		SELECT topic, unsent, coalesce(failed, 0) AS failed, of_failed_keys - coalesce(keyed, 0) AS held, oldest_unsent_age_seconds FROM (
+			SELECT topic, count(*) AS unsent,
+				count(*) FILTER (WHERE aggregate_id = ANY ($1::text[]) AND topic || ' ' || aggregate_id = ANY ($2::text[])) AS of_failed_keys,
+				greatest(date_part('epoch', now() - min(created_at)), 0) AS oldest_unsent_age_seconds
+			FROM {schema}.outbox_events GROUP BY topic) tally
+		LEFT JOIN failures USING (topic)`, append(pq.StringArray{}, keys...), append(pq.StringArray{}, places...)).by(byTally)
 }
 
 // History has no index on time, but it is only appended to, so the last pages of

@@ -25,7 +25,7 @@ const stuckRows = ` FROM (
 		SELECT 0 AS handler_id, seq, id, 'failed' AS state, topic, convert_to(aggregate_id, 'UTF8') AS key, event_type AS type,
 			failed_at AS at, attempts, error, NULL::jsonb AS errors, NULL::integer AS broker_partition, NULL::bigint AS broker_offset,
 			headers, payload
-		FROM {schema}.outbox_events WHERE failed_at IS NOT NULL
+		FROM` + failedEvents + `
 		UNION ALL
 		SELECT handler_id, seq, message_id, ` + messageState + `, topic, key, headers ->> 'ce_type',
 			coalesce((errors -> -1 ->> 'at')::timestamptz, parked_at), attempts, errors -> -1 ->> 'error', errors, broker_partition, broker_offset,

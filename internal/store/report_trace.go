@@ -29,17 +29,19 @@ func FinishedByCause(ids []string, limit int) Query {
 // outbox has no index for this, which every writer would pay for.
 func UnsentRelated(ids, keys []string, limit int) Query {
 	return query(`
-		SELECT `+traceColumns+`, CASE WHEN failed_at IS NULL THEN 'unsent' ELSE 'failed' END AS state,
-			CASE WHEN failed_at IS NOT NULL THEN error END AS error
-		FROM {schema}.outbox_events WHERE id = ANY ($1::text[]) OR aggregate_id = ANY ($2::text[]) OR causation_id = ANY ($1::text[])
-		ORDER BY id = ANY ($1::text[]) DESC, seq LIMIT $3`, pq.StringArray(ids), pq.StringArray(keys), limit).by(byScan)
+		SELECT e.*, CASE WHEN f.error IS NULL THEN 'unsent' ELSE 'failed' END AS state, f.error FROM (
+			SELECT `+traceColumns+` FROM {schema}.outbox_events
+			WHERE id = ANY ($1::text[]) OR aggregate_id = ANY ($2::text[]) OR causation_id = ANY ($1::text[])
+			ORDER BY id = ANY ($1::text[]) DESC, seq LIMIT $3) e
+		LEFT JOIN LATERAL (SELECT error FROM {schema}.outbox_failures WHERE seq = e.seq LIMIT 1) f ON true
+		ORDER BY id = ANY ($1::text[]) DESC, seq`, pq.StringArray(ids), pq.StringArray(keys), limit).by(byScan)
 }
 
 // FailedOfKeys gives the first failed event of each topic and key.
 func FailedOfKeys(topics, keys []string) Query {
 	return query(`
-		SELECT DISTINCT ON (topic, aggregate_id) id, topic, aggregate_id AS key FROM {schema}.outbox_events
-		WHERE failed_at IS NOT NULL AND topic = ANY ($1::text[]) AND aggregate_id = ANY ($2::text[])
+		SELECT DISTINCT ON (topic, aggregate_id) id, topic, aggregate_id AS key FROM`+failedEvents+`
+		WHERE topic = ANY ($1::text[]) AND aggregate_id = ANY ($2::text[])
 		ORDER BY topic, aggregate_id, seq`, pq.StringArray(topics), pq.StringArray(keys))
 }
 

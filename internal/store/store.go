@@ -22,6 +22,9 @@ import (
 // Timeout bounds each of the store's own short transactions.
 const Timeout = 15 * time.Second
 
+// maxErrorBytes bounds a stored error text.
+const maxErrorBytes = 4096
+
 // Store is Tailrace's schema in one database.
 type Store struct {
 	db      *sqlx.DB

@@ -23,10 +23,8 @@ CREATE TABLE {schema}.outbox_events (
   -- Name to text. A header that is not text is stored as [name, value] in base64.
   headers        jsonb,
   payload        bytea,
-  -- Set while the broker's refusal stands. Later events of the key wait.
-  failed_at      timestamptz,
-  attempts       integer,
-  error          text
+  -- How often the broker has refused it. It outlasts a replay.
+  attempts       integer
 ) WITH (
   -- Every row dies young, so vacuum by count and without pauses. Truncation
   -- would take a lock that writers wait for.
@@ -45,7 +43,18 @@ BEGIN
   EXECUTE format('CREATE FUNCTION {schema}.default_service() RETURNS text LANGUAGE sql IMMUTABLE RETURN %L', name);
 END $do$;
 
-CREATE INDEX outbox_events_failed ON {schema}.outbox_events (topic, aggregate_id) WHERE failed_at IS NOT NULL;
+-- The events whose refusal by the broker stands. Later events of their keys wait.
+-- Every writer would pay for an index on outbox_events, even a partial one, and
+-- every move for a foreign key.
+CREATE TABLE {schema}.outbox_failures (
+  seq          bigint PRIMARY KEY,
+  failed_at    timestamptz NOT NULL DEFAULT now(),
+  topic        text COLLATE "C" NOT NULL,
+  aggregate_id text COLLATE "C",
+  error        text NOT NULL
+);
+
+CREATE INDEX outbox_failures_key ON {schema}.outbox_failures (topic, aggregate_id);
 
 -- Events that have left the outbox, a partition for each UTC day. Every index
 -- here is paid for by the forwarder, once an event.
@@ -138,15 +147,15 @@ BEGIN
   SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || rewinds INTO epoch FROM {schema}.lease;
   PERFORM set_config('idle_in_transaction_session_timeout', '5s', true), set_config('jit', 'off', true),
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true);
-  failed := (SELECT count(*) FROM (SELECT FROM {schema}.outbox_events WHERE failed_at IS NOT NULL LIMIT 100) f);
+  failed := (SELECT count(*) FROM (SELECT FROM {schema}.outbox_failures ORDER BY seq LIMIT 100) f);
   snapshot := pg_current_snapshot();
 END $$;
 
 CREATE VIEW {schema}.events AS
-SELECT id, topic, aggregate_type, aggregate_id, event_type, payload,
-       CASE WHEN failed_at IS NULL THEN 'INIT' ELSE 'FAILED' END AS status,
+SELECT id, e.topic, aggregate_type, e.aggregate_id, event_type, payload,
+       CASE WHEN f.seq IS NULL THEN 'INIT' ELSE 'FAILED' END AS status,
        created_at, NULL::timestamptz AS published_at
-FROM {schema}.outbox_events
+FROM {schema}.outbox_events e LEFT JOIN {schema}.outbox_failures f ON f.seq = e.seq
 UNION ALL
 SELECT id, topic, aggregate_type, aggregate_id, event_type, payload,
        CASE WHEN discarded THEN 'DISCARDED' ELSE 'PUBLISHED' END,
