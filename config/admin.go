@@ -30,7 +30,7 @@ type Admin struct {
 
 func (a *Admin) settings() []Setting {
 	token := plain("ADMIN_TOKEN", "Admin.Token", &a.Token, "token for the API and dashboard, of 16 characters or more", checkToken)
-	token.Secret = true
+	token.Secret, token.literal = true, true
 	return []Setting{
 		listenAddress("ADMIN_ADDR", "Admin.Addr", &a.Addr, "host:port of the admin listener; unset, there is none"),
 		token,

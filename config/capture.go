@@ -28,8 +28,8 @@ var slotName = regexp.MustCompile(`^[a-z0-9_]{0,63}$`)
 
 func (c *Config) captureSettings() []Setting {
 	return []Setting{
-		secret("CDC_DATABASE_URL", "CDC.DatabaseURL", &c.CDC.DatabaseURL,
-			"PostgreSQL URL for the replication stream, past any pooler; unset, the ordinary one"),
+		secretURL("CDC_DATABASE_URL", "CDC.DatabaseURL", &c.CDC.DatabaseURL,
+			"PostgreSQL URL for the replication stream, past any pooler; unset, the ordinary one", tidyDatabaseURL),
 		duration("CDC_TIMEOUT", "CDC.Timeout", &c.CDC.Timeout, 10*time.Second, 100*time.Millisecond,
 			"how long the replication stream may take to start, or be silent, before it is started anew"),
 		plain("DEBEZIUM_SLOT", "Debezium.Slot", &c.Debezium.Slot,

@@ -1,6 +1,9 @@
 // Package config holds Tailrace's settings. The zero value of every field
 // works, so a program sets only what it cares about, in Go or through
 // [FromEnv]. Every part of Tailrace takes the same [Config].
+//
+// Releases add fields to these structs, and values to [Role], [Source] and the
+// like, so name the fields in a literal.
 package config
 
 import (
@@ -69,12 +72,13 @@ const (
 	SourceDebezium Source = "debezium"
 )
 
-// Settings lists the settings that can be given as text, bound to c's fields.
+// Settings lists the settings that can be given as text, bound to c's fields,
+// for a program that takes them from flags or from a file.
 func (c *Config) Settings() []Setting {
 	return slices.Concat(
 		[]Setting{
-			secret("DATABASE_URL", "DatabaseURL", &c.DatabaseURL,
-				"PostgreSQL URL, such as postgres://user:password@host:5432/db"),
+			secretURL("DATABASE_URL", "DatabaseURL", &c.DatabaseURL,
+				"PostgreSQL URL, such as postgres://user:password@host:5432/db", tidyDatabaseURL),
 			schema("SCHEMA", "Schema", &c.Schema, "PostgreSQL schema that holds Tailrace's tables"),
 			label("SERVICE", "Service", &c.Service,
 				"the service's name in ce_source and consumer groups; unset, one made from the database's name"),
@@ -97,8 +101,8 @@ func (c *Config) Settings() []Setting {
 	)
 }
 
-// Resolve returns a copy of c with the defaults filled in, or an error for each
-// bad setting. The constructors of Tailrace's parts call it themselves.
+// Resolve returns a copy of c with the defaults filled in, or a [*SettingError]
+// for each bad setting. The constructors of Tailrace's parts call it themselves.
 func (c Config) Resolve() (Config, error) {
 	var errs []error
 	for _, s := range c.Settings() {

@@ -32,15 +32,15 @@ func (c *Consumer) settings() []Setting {
 	return []Setting{
 		duration("HANDLER_TIMEOUT", "Consumer.Timeout", &c.Timeout, 30*time.Second, time.Millisecond,
 			"deadline of one attempt at a message"),
-		count("RETRY_QUICK_ATTEMPTS", "Consumer.Retry.QuickAttempts", &r.QuickAttempts, 3, 20,
+		count("HANDLER_RETRY_QUICK_ATTEMPTS", "Consumer.Retry.QuickAttempts", &r.QuickAttempts, 3, 20,
 			"attempts before a message is parked"),
-		duration("RETRY_QUICK_DELAY", "Consumer.Retry.QuickDelay", &r.QuickDelay, 25*time.Millisecond, time.Millisecond,
+		duration("HANDLER_RETRY_QUICK_DELAY", "Consumer.Retry.QuickDelay", &r.QuickDelay, 25*time.Millisecond, time.Millisecond,
 			"pause after the first quick attempt; it doubles"),
-		count("RETRY_MAX_ATTEMPTS", "Consumer.Retry.MaxAttempts", &r.MaxAttempts, 85, 1_000_000,
+		count("HANDLER_RETRY_MAX_ATTEMPTS", "Consumer.Retry.MaxAttempts", &r.MaxAttempts, 85, 1_000_000,
 			"attempts in all before a message is a dead letter"),
-		duration("RETRY_DELAY", "Consumer.Retry.Delay", &r.Delay, time.Second, time.Millisecond,
+		duration("HANDLER_RETRY_DELAY", "Consumer.Retry.Delay", &r.Delay, time.Second, time.Millisecond,
 			"first pause of a parked message; it doubles"),
-		duration("RETRY_MAX_DELAY", "Consumer.Retry.MaxDelay", &r.MaxDelay, 5*time.Minute, time.Millisecond,
+		duration("HANDLER_RETRY_MAX_DELAY", "Consumer.Retry.MaxDelay", &r.MaxDelay, 5*time.Minute, time.Millisecond,
 			"longest pause of a parked message"),
 	}
 }

@@ -15,12 +15,12 @@ type Forwarder struct {
 
 func (f *Forwarder) settings() []Setting {
 	return []Setting{
-		count("BATCH_SIZE", "Forwarder.BatchSize", &f.BatchSize, 2000, 50_000, "most events in one read or send"),
-		size("BATCH_BYTES", "Forwarder.BatchBytes", &f.BatchBytes, 4<<20, 32<<20,
+		count("FORWARDER_BATCH_SIZE", "Forwarder.BatchSize", &f.BatchSize, 2000, 50_000, "most events in one read or send"),
+		size("FORWARDER_BATCH_BYTES", "Forwarder.BatchBytes", &f.BatchBytes, 4<<20, 32<<20,
 			"most bytes in one read or send; a larger event goes alone"),
-		duration("POLL_INTERVAL", "Forwarder.PollInterval", &f.PollInterval, 100*time.Millisecond, time.Millisecond,
+		duration("FORWARDER_POLL_INTERVAL", "Forwarder.PollInterval", &f.PollInterval, 100*time.Millisecond, time.Millisecond,
 			"longest pause between reads of an idle outbox"),
-		duration("LEASE_TTL", "Forwarder.LeaseTTL", &f.LeaseTTL, 6*time.Second, 300*time.Millisecond,
+		duration("FORWARDER_LEASE_TTL", "Forwarder.LeaseTTL", &f.LeaseTTL, 6*time.Second, 300*time.Millisecond,
 			"how long a dead forwarder keeps a standby waiting"),
 	}
 }

@@ -65,6 +65,6 @@ func (k *Kafka) securitySettings() []Setting {
 		choice("KAFKA_SASL_MECHANISM", "Kafka.SASL.Mechanism", &k.SASL.Mechanism,
 			[]SASLMechanism{SASLNone, SASLPlain, SASLScramSHA256, SASLScramSHA512, SASLOAuthBearer}, "how to authenticate"),
 		verbatim("KAFKA_SASL_USERNAME", "Kafka.SASL.Username", &k.SASL.Username, "user for PLAIN and SCRAM"),
-		secret("KAFKA_SASL_PASSWORD", "Kafka.SASL.Password", &k.SASL.Password, "password for PLAIN and SCRAM"),
+		password("KAFKA_SASL_PASSWORD", "Kafka.SASL.Password", &k.SASL.Password, "password for PLAIN and SCRAM"),
 	}
 }

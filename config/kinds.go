@@ -26,7 +26,7 @@ func plain[T ~string](name, field string, p *T, help string, tidy func(string) (
 		Name: envPrefix + name, Field: field, Help: help,
 		parse: func(s string) error { *p = T(s); return nil },
 		check: func() (string, error) {
-			given := strings.TrimSpace(string(*p))
+			given := trim(string(*p))
 			clean, err := tidy(given)
 			*p = T(clean)
 			return given, err
@@ -42,7 +42,7 @@ func verbatim(name, field string, p *string, help string) Setting {
 func toggle(name, field string, p *bool, help string) Setting {
 	return Setting{
 		Name: envPrefix + name, Field: field, Help: help, Default: "false",
-		check: func() (string, error) { return "", nil },
+		check: anyValue,
 		parse: func(s string) error {
 			switch strings.ToLower(s) {
 			case "true", "yes", "on", "1":
@@ -57,11 +57,20 @@ func toggle(name, field string, p *bool, help string) Setting {
 	}
 }
 
-func secret(name, field string, p *string, help string) Setting {
-	s := verbatim(name, field, p, help)
+func secretURL(name, field string, p *string, help string, tidy func(string) (string, error)) Setting {
+	s := plain(name, field, p, help, tidy)
 	s.Secret = true
 	return s
 }
+
+// password leaves a value that was set in Go as it is, space and all.
+func password(name, field string, p *string, help string) Setting {
+	s := verbatim(name, field, p, help)
+	s.Secret, s.literal, s.check = true, true, anyValue
+	return s
+}
+
+func anyValue() (string, error) { return "", nil }
 
 var schemaName = regexp.MustCompile(`^[a-z_][a-z0-9_]{0,62}$`)
 

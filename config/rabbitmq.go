@@ -2,7 +2,6 @@ package config
 
 import (
 	"errors"
-	"net/url"
 	"strings"
 	"time"
 
@@ -22,11 +21,9 @@ type RabbitMQ struct {
 }
 
 func (r *RabbitMQ) settings() []Setting {
-	address := plain("RABBITMQ_URL", "RabbitMQ.URL", &r.URL,
-		"RabbitMQ URL, such as amqp://user:password@host:5672/, in place of Kafka", checkRabbitMQURL)
-	address.Secret = true
 	return []Setting{
-		address,
+		secretURL("RABBITMQ_URL", "RabbitMQ.URL", &r.URL,
+			"RabbitMQ URL, such as amqp://user:password@host:5672/, in place of Kafka", checkRabbitMQURL),
 		duration("RABBITMQ_TIMEOUT", "RabbitMQ.Timeout", &r.Timeout, 10*time.Second, 100*time.Millisecond,
 			"deadline of each connection attempt and each wait for an answer"),
 		list("RABBITMQ_QUEUES", "RabbitMQ.Queues", &r.Queues,
@@ -38,20 +35,6 @@ func checkRabbitMQQueue(s string) (string, error) {
 	group, topic, _ := strings.Cut(s, ":")
 	if text.CheckTopic(group) != nil || text.CheckTopic(topic) != nil {
 		return s, errors.New("write each queue as service.handler:topic, such as billing.invoices:order.settled")
-	}
-	return s, nil
-}
-
-// checkRabbitMQURL words its own error, because the parser's quotes the password.
-func checkRabbitMQURL(s string) (string, error) {
-	if s == "" {
-		return s, nil
-	}
-	u, err := url.Parse(s)
-	// An @ after the host means that a slash in the password has ended the host early.
-	if err != nil || (u.Scheme != "amqp" && u.Scheme != "amqps") || u.Hostname() == "" ||
-		strings.ContainsAny(u.Host, ",;") || strings.Contains(u.EscapedPath()+u.RawQuery+u.Fragment, "@") {
-		return s, errors.New("write one URL, as amqp://user:password@host:5672/vhost or amqps://…, with special characters percent-encoded")
 	}
 	return s, nil
 }

@@ -2,6 +2,7 @@ package text
 
 import (
 	"errors"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -12,6 +13,8 @@ const day = 24 * time.Hour
 
 var (
 	errDuration  = errors.New("write a number with a unit, such as 250ms, 30s, 5m, 2h or 7d")
+	errMonths    = errors.New("M could be minutes or months: write minutes as 5m, and months in days, as 30d")
+	capitalM     = regexp.MustCompile(`^[\d.]+ ?M([^A-Za-z]|$)`)
 	durationPart = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-zµ]+)\s*`)
 	units        = map[string]time.Duration{
 		"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond,
@@ -24,14 +27,15 @@ var (
 )
 
 // ParseDuration reads a length of time as people write it: 90s, 1h 30m, 7D,
-// 2 weeks. A bare number is refused, since its unit would be a guess.
+// 2 weeks. A bare number is refused, since its unit would be a guess, and so is
+// 1M, which as a retention would keep a minute where a month was meant.
 func ParseDuration(s string) (time.Duration, error) {
-	rest := strings.ToLower(strings.TrimSpace(s))
-	if rest == "" {
-		return 0, errDuration
+	s = strings.Join(strings.Fields(s), " ")
+	if capitalM.MatchString(s) {
+		return 0, errMonths
 	}
-	var total float64
-	for rest != "" {
+	var total time.Duration
+	for rest := strings.ToLower(s); ; {
 		part := durationPart.FindStringSubmatch(rest)
 		if part == nil {
 			return 0, errDuration
@@ -40,13 +44,17 @@ func ParseDuration(s string) (time.Duration, error) {
 		if !known && len(part[2]) > 2 {
 			unit, known = units[strings.TrimSuffix(part[2], "s")]
 		}
-		n, err := strconv.ParseFloat(part[1], 64)
-		if total += n * float64(unit); !known || err != nil || total >= 1<<63 {
+		// The standard library does the arithmetic, but its largest unit is the hour.
+		size := min(unit, time.Hour)
+		d, err := time.ParseDuration(part[1] + strings.TrimPrefix(FormatDuration(size), "1"))
+		if !known || err != nil || d > (math.MaxInt64-total)/(unit/size) {
 			return 0, errDuration
 		}
-		rest = rest[len(part[0]):]
+		total += d * (unit / size)
+		if rest = rest[len(part[0]):]; rest == "" {
+			return total, nil
+		}
 	}
-	return time.Duration(total), nil
 }
 
 // FormatDuration writes d in one unit where it can: 7d, 5m, 1.5s.

@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
 )
 
 // Printable spells out whatever in s a terminal would act on or hide: escapes,
@@ -44,12 +46,4 @@ func ShellWord(s string) string {
 }
 
 // Bytes writes a size to the precision that a person wants: 512 B, 1.5 MiB.
-func Bytes(n int64) string {
-	size, unit := float64(n), "B"
-	for _, larger := range []string{"KiB", "MiB", "GiB", "TiB"} {
-		if size >= 1024 {
-			size, unit = size/1024, larger
-		}
-	}
-	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + " " + unit
-}
+func Bytes(n int64) string { return humanize.IBytes(uint64(max(n, 0))) }

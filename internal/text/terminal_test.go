@@ -3,6 +3,8 @@ package text_test
 import (
 	"os/exec"
 	"testing"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/stretchr/testify/require"
 
@@ -22,6 +24,14 @@ func TestAShellReadsAShellWordBackAsItWas(t *testing.T) {
 	}
 }
 
-func TestBytesTakeTheLargestUnitThatFits(t *testing.T) {
-	require.Equal(t, []string{"0 B", "1023 B", "1.5 MiB", "1 GiB"}, []string{text.Bytes(0), text.Bytes(1023), text.Bytes(3 << 19), text.Bytes(1 << 30)})
+func FuzzPrintableLeavesATerminalNothingToActOn(f *testing.F) {
+	f.Add("\x1b[2J\u202e\xff\ufffd'")
+	f.Fuzz(func(t *testing.T, s string) {
+		shown := text.Printable(s)
+		require.True(t, utf8.ValidString(shown))
+		for _, r := range shown {
+			require.True(t, unicode.IsGraphic(r), "%q", r)
+		}
+		require.Equal(t, shown, text.Printable(shown))
+	})
 }

@@ -1,5 +1,5 @@
-// Package text holds the rules for names, durations and bytes that must pass as
-// text in PostgreSQL.
+// Package text holds the rules for text: names, what PostgreSQL can store, what a
+// terminal can show, and times as people write them.
 package text
 
 import (

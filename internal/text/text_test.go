@@ -2,12 +2,13 @@ package text
 
 import (
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
 func FuzzDurationSurvivesFormatting(f *testing.F) {
-	for _, seed := range []string{"7d", "1h 30m", "1.5s", "250 MS", "292y", "9223372036854775807ns", "1µs", "5 mss"} {
+	for _, seed := range []string{"7d", "1h 30m", "1.5s", "250 MS", "292y", "9223372036854775807ns", "1µs", "5 mss", "1.001s", "200d1ns"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, s string) {
@@ -18,7 +19,10 @@ func FuzzDurationSurvivesFormatting(f *testing.F) {
 		require.GreaterOrEqual(t, int64(d), int64(0))
 		again, err := ParseDuration(FormatDuration(d))
 		require.NoError(t, err)
-		require.InDelta(t, float64(d), float64(again), 1+float64(d)*1e-12)
+		require.Equal(t, d, again)
+		if standard, err := time.ParseDuration(s); err == nil {
+			require.Equal(t, standard, d)
+		}
 	})
 }
 
@@ -30,6 +34,19 @@ func FuzzClipIsStorableAndBounded(f *testing.F) {
 		require.LessOrEqual(t, len(clipped), 3*9)
 		if len(s) <= 8 && Storable(s) {
 			require.Equal(t, s, clipped)
+		}
+	})
+}
+
+func FuzzIdentifiersAreStorableAndKeepIDsApart(f *testing.F) {
+	f.Add("order-1", "\xff")
+	f.Add("\x00", "\xfe")
+	f.Fuzz(func(t *testing.T, a, b string) {
+		id := Identifier(a)
+		require.True(t, Storable(id) && len(id) <= 255, "%q", id)
+		require.Equal(t, id, Identifier(id), "an operator can look it up as it is shown")
+		if a != b && a != Identifier(b) && b != id {
+			require.NotEqual(t, id, Identifier(b))
 		}
 	})
 }

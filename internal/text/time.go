@@ -11,29 +11,34 @@ import (
 var (
 	errTime      = errors.New("write how long ago, such as 2h or 7d, a date such as 2026-01-31, or a time such as 2026-01-31T09:00:00Z")
 	errDateOrder = errors.New("the day and the month could be either way round: write the year first, as in 2026-01-31")
+	agoMarks     = regexp.MustCompile(`(?i)^-|ago$`)
+	beforeZone   = regexp.MustCompile(` ([-+Z])`)
 	yearLast     = regexp.MustCompile(`^\d{1,2}[-/.]\d{1,2}[-/.]\d{2,4}\b`)
 	dateAndRest  = regexp.MustCompile(`^(\d{4})[-/.](\d{1,2})[-/.](\d{1,2})(?:[T ]\s*(.*))?$`)
 )
 
 // ParseTime reads a moment as people write it: how long before now (2h, 7d ago),
 // a date, or a date and time. Without a zone it is in UTC, as all that Tailrace
-// prints is.
+// prints is. It never returns the zero time, which callers take for no bound.
 func ParseTime(s string, now time.Time) (time.Time, error) {
-	s = strings.ToUpper(strings.TrimSpace(s))
-	if s == "NOW" {
-		return now, nil
-	}
-	if ago, err := ParseDuration(strings.TrimPrefix(strings.TrimSuffix(s, "AGO"), "-")); err == nil {
+	s = strings.Join(strings.Fields(s), " ")
+	switch ago, err := ParseDuration(agoMarks.ReplaceAllString(s, "")); {
+	case err == nil:
 		return now.Add(-ago), nil
+	case errors.Is(err, errMonths):
+		return time.Time{}, err
+	}
+	if s = strings.ToUpper(s); s == "NOW" {
+		return now, nil
 	}
 	if yearLast.MatchString(s) {
 		return time.Time{}, errDateOrder
 	}
 	if part := dateAndRest.FindStringSubmatch(s); part != nil {
-		plain := strings.Join(part[1:4], "-") + "T" + strings.ReplaceAll(strings.TrimSuffix(part[4], "UTC"), " ", "")
+		plain := strings.Join(part[1:4], "-") + "T" + beforeZone.ReplaceAllString(strings.TrimSpace(strings.TrimSuffix(part[4], "UTC")), "$1")
 		for _, clock := range []string{"", "15:04", "15:04:05"} {
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-				if t, err := time.Parse("2006-1-2T"+clock+zone, plain); err == nil {
+				if t, err := time.Parse("2006-1-2T"+clock+zone, plain); err == nil && t.After(time.Time{}) {
 					return t, nil
 				}
 			}

@@ -27,12 +27,35 @@ func TestTimesAreReadAsPeopleWriteThem(t *testing.T) {
 }
 
 func TestATimeThatWouldBeAGuessIsRefused(t *testing.T) {
-	for _, spelling := range []string{"", "2", "1769904000", "09:30", "2026-02-30", "2026-02-01 09:30 CET", "soon"} {
+	for _, spelling := range []string{"", "2", "1769904000", "09:30", "2026-02-30", "2026-02-01 09:30 CET", "soon",
+		"0001-01-01", "2026-02-01T10:30:00.5 01", "2026-02-01 1 2:30"} {
 		_, err := text.ParseTime(spelling, time.Now())
 		require.ErrorContains(t, err, "such as 2h", spelling)
 	}
 	_, err := text.ParseTime("01/02/2026", time.Now())
 	require.ErrorContains(t, err, "write the year first")
+	_, err = text.ParseTime("3M ago", time.Now())
+	require.ErrorContains(t, err, "minutes or months")
+}
+
+func FuzzTimeSurvivesFormatting(f *testing.F) {
+	for _, seed := range []string{"2 hours ago", "2026/2/1", "2026-02-01 04:30:00.25 -0500", "0001-01-01T01:00+01", "9999-12-31 23:59:59"} {
+		f.Add(seed)
+	}
+	now := time.Date(2026, 2, 8, 0, 0, 0, 0, time.UTC)
+	f.Fuzz(func(t *testing.T, s string) {
+		got, err := text.ParseTime(s, now)
+		if err != nil {
+			return
+		}
+		require.False(t, got.IsZero(), "it would lift the bound that was asked for")
+		// As the dashboard's links and the API's requests carry it.
+		written, err := got.UTC().MarshalText()
+		require.NoError(t, err)
+		again, err := text.ParseTime(string(written), now)
+		require.NoError(t, err)
+		require.True(t, again.Equal(got), "%s became %s", got, again)
+	})
 }
 
 func TestRoughlyKeepsTwoUnitsAtMost(t *testing.T) {
