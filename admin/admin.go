@@ -13,9 +13,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -36,20 +35,12 @@ type Admin struct {
 	cfg   config.Config
 	db    *sql.DB
 	store *store.Store
-	kafka *kafka.Broker // nil if there is none to ask
+	kafka *cluster.Client // nil if there is none to ask
 }
 
-// Option adjusts how [New] builds an [Admin].
-type Option func(*Admin)
-
-// WithBroker lets the operations ask Kafka for lag, topic settings and records.
-// Any other broker, or nil, leaves those out. The caller closes it.
-func WithBroker(b broker.Broker) Option {
-	return func(a *Admin) { a.kafka, _ = b.(*kafka.Broker) }
-}
-
-// New returns the operations on cfg.Schema in db. It connects to nothing.
-func New(db *sql.DB, cfg config.Config, opts ...Option) (*Admin, error) {
+// New returns the operations on cfg.Schema in db. With cfg.Kafka.Brokers they also
+// ask Kafka for lag, topic settings and records. It connects to nothing.
+func New(db *sql.DB, cfg config.Config, _ ...Option) (*Admin, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {
 		return nil, err
@@ -58,8 +49,10 @@ func New(db *sql.DB, cfg config.Config, opts ...Option) (*Admin, error) {
 		return nil, errors.New("there is no database: pass the pool from app.Open, or your own")
 	}
 	a := &Admin{cfg: cfg, db: db, store: store.New(db, cfg.Schema)}
-	for _, opt := range opts {
-		opt(a)
+	if len(cfg.Kafka.Brokers) > 0 {
+		if a.kafka, err = cluster.New(cfg.Kafka); err != nil {
+			return nil, err
+		}
 	}
 	return a, nil
 }

@@ -23,9 +23,8 @@ type Cleanup struct {
 	DaysDropped  []string `json:"days_dropped"`
 	// DaysLeft have expired and are still there: after a dry run, or while
 	// another transaction holds a lock on history.
-	DaysLeft      []string `json:"days_left"`
-	InboxRows     int      `json:"inbox_rows"`
-	ProbationRows int      `json:"probation_rows"`
+	DaysLeft  []string `json:"days_left"`
+	InboxRows int      `json:"inbox_rows"`
 }
 
 // Cleanup does the housekeeping that is due, as a running service does by itself.
@@ -59,7 +58,6 @@ func (c *Cleanup) catchUp(ctx context.Context, keeper *housekeeping.Keeper) erro
 		c.DaysArchived = append(c.DaysArchived, pass.DaysArchived...)
 		c.DaysDropped = append(c.DaysDropped, pass.DaysDropped...)
 		c.InboxRows += pass.InboxRows
-		c.ProbationRows += pass.ProbationRows
 		if c.Busy = errors.Is(err, housekeeping.ErrBusy); c.Busy {
 			return nil
 		}

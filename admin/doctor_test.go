@@ -83,7 +83,7 @@ func TestDoctorFindsStuckWorkAndUnsoundTopics(t *testing.T) {
 	r.publishOversized(small, "a")
 	r.publish("absent", "a", 0)
 	r.deadLetters("stock", 2, "bug %s")
-	r.await("a failed event and a paused topic", func(s admin.Status) bool { return s.Failed == 1 && len(s.Forwarder.Paused) == 1 })
+	r.await("a failed event and a paused topic", func(s admin.Status) bool { return s.Failed == 1 && paused(s) })
 
 	r.requireFindings("problem events: topic absent is paused", "tailrace list --topic "+small, "problem handlers: handler stock has 2 dead",
 		"problem topics: topic absent does not exist", "problem replication: topic "+small+" has min.insync.replicas=1",

@@ -20,7 +20,7 @@ type Aggregate struct {
 }
 
 // String describes g as the audit log does.
-func (g Aggregate) String() string { return describe("key", g.ID, "type", g.Type) }
+func (g Aggregate) String() string { return describe("key", g.ID, "aggregate_type", g.Type) }
 
 // Erasure is what an erase removed, and what it could not reach. Its Warnings
 // say the latter in words, with what to do about it.

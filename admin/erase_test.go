@@ -82,7 +82,7 @@ func TestEraseRemovesOneAggregateAndSaysWhatItLeft(t *testing.T) {
 	require.Equal(t, "made", r.list("id", "outbox_history WHERE erased"))
 	require.Equal(t, "discarded, untyped", r.list("message_id", "inbox WHERE payload IS NULL AND headers IS NULL AND errors IS NULL"))
 	require.Equal(t, "42", r.list("aggregate_id", "outbox_events WHERE payload IS NOT NULL"))
-	require.Equal(t, `on-call erase key="42" type="customer" privacy request 4`, r.list("concat_ws(' ', actor, action, target, reason, changed)", "audit"))
+	require.Equal(t, `on-call erase key="42" aggregate_type="customer" privacy request 4`, r.list("concat_ws(' ', actor, action, target, reason, changed)", "audit"))
 
 	again, err := a.Erase(t.Context(), customer, privacyRequest)
 	require.NoError(t, err)

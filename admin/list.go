@@ -108,28 +108,28 @@ func (f Filter) resolve(ctx context.Context, r *store.Report) (store.Stuck, []ha
 
 // Show returns in full the failed event with an id, or the message with that id
 // once for each handler that has it dead, parked or held.
-func (a *Admin) Show(ctx context.Context, id string) ([]Detail, error) {
+func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 	ids, err := tidyIDs([]string{id})
 	if err != nil {
-		return nil, err
+		return Details{}, err
 	}
 	stuck := store.Stuck{IDs: spellings(ids), States: []string{string(StateFailed), string(StateDead), string(StateParked), string(StateHeld)}}
 	rows, err := store.Ask[itemRow](ctx, a.store, store.Timeout, stuck.Details())
 	if err != nil {
-		return nil, a.explain(ctx, err)
+		return Details{}, a.explain(ctx, err)
 	}
 	if len(rows) == 0 {
-		return nil, a.notStuck(ctx, ids[0], "is no failed event or unresolved message")
+		return Details{}, a.notStuck(ctx, ids[0], "is no failed event or unresolved message")
 	}
 	details := make([]Detail, len(rows))
 	for i, row := range rows {
 		row.Key = keyText(row.RawKey)
 		if err := (*store.Headers)(&row.Headers).Scan([]byte(row.StoredHeaders)); err != nil {
-			return nil, err
+			return Details{}, err
 		}
 		details[i] = row.Detail
 	}
-	return details, nil
+	return Details{details}, nil
 }
 
 // notStuck is the error for an id that was not among the stuck. It says where

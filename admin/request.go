@@ -91,9 +91,9 @@ func (f Filter) tidy() (_ Filter, err error) {
 		tidyText("error", &f.Error), tidyText("group", &f.Group), checkPeriod(f.Since, f.Until))
 }
 
-// Selection chooses among the events in history. All the fields that are set
+// HistoryFilter chooses among the events in history. All the fields that are set
 // must match.
-type Selection struct {
+type HistoryFilter struct {
 	IDs   []string `json:"ids,omitempty"`
 	Topic string   `json:"topic,omitempty"`
 	// Key is an aggregate's id.
@@ -105,14 +105,14 @@ type Selection struct {
 	SkipErased bool `json:"skip_erased,omitempty"`
 }
 
-// String describes s as the audit log does. It is "" if s chooses everything.
-func (s Selection) String() string {
-	return describe("id", strings.Join(s.IDs, ","), "topic", s.Topic, "key", s.Key, "since", stamp(s.Since), "until", stamp(s.Until))
+// String describes f as the audit log does. It is "" if f chooses everything.
+func (f HistoryFilter) String() string {
+	return describe("id", strings.Join(f.IDs, ","), "topic", f.Topic, "key", f.Key, "since", stamp(f.Since), "until", stamp(f.Until))
 }
 
-func (s Selection) tidy() (_ Selection, err error) {
-	s.IDs, err = tidyIDs(s.IDs)
-	return s, cmp.Or(err, tidyText("topic", &s.Topic), tidyText("key", &s.Key), checkPeriod(s.Since, s.Until))
+func (f HistoryFilter) tidy() (_ HistoryFilter, err error) {
+	f.IDs, err = tidyIDs(f.IDs)
+	return f, cmp.Or(err, tidyText("topic", &f.Topic), tidyText("key", &f.Key), checkPeriod(f.Since, f.Until))
 }
 
 // Page asks for a part of a list.

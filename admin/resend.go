@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -15,19 +15,19 @@ import (
 // Resend puts copies of published events in the outbox: each once, in their
 // order, with the ids and times that they had. So a handler whose inbox still
 // knows an event passes over its copy. A discarded event is resent only by its id.
-func (a *Admin) Resend(ctx context.Context, selection Selection, change Change) (Result, error) {
-	selection, err := selection.tidy()
+func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change) (Result, error) {
+	filter, err := filter.tidy()
 	if err != nil {
 		return Result{}, err
 	}
 	if change, err = change.tidy(); err != nil {
 		return Result{}, err
 	}
-	if selection.String() == "" {
+	if filter.String() == "" {
 		return Result{}, invalid("nothing says what to resend: give an id, a topic, a key or a time")
 	}
-	finished := selection.inHistory()
-	finished.Discarded = len(selection.IDs) > 0
+	finished := filter.inHistory()
+	finished.Discarded = len(filter.IDs) > 0
 	var rows []historyRow
 	err = a.store.Report(ctx, bulkTimeout, func(ctx context.Context, r *store.Report) error {
 		matched, err := store.Row[struct{ Count int }](ctx, r, finished.Count())
@@ -43,7 +43,7 @@ func (a *Admin) Resend(ctx context.Context, selection Selection, change Change) 
 	if err != nil {
 		return Result{}, a.explain(ctx, err)
 	}
-	p, err := a.planResend(ctx, selection, rows)
+	p, err := a.planResend(ctx, filter, rows)
 	if err != nil {
 		return Result{}, err
 	}
@@ -53,8 +53,8 @@ func (a *Admin) Resend(ctx context.Context, selection Selection, change Change) 
 	})
 }
 
-func (s Selection) inHistory() store.Finished {
-	return store.Finished{IDs: spellings(s.IDs), Topic: s.Topic, Key: s.Key, Since: s.Since, Until: s.Until}
+func (f HistoryFilter) inHistory() store.Finished {
+	return store.Finished{IDs: spellings(f.IDs), Topic: f.Topic, Key: f.Key, Since: f.Since, Until: f.Until}
 }
 
 type historyRow struct {
@@ -64,10 +64,10 @@ type historyRow struct {
 	Age    Seconds
 }
 
-func (a *Admin) planResend(ctx context.Context, selection Selection, rows []historyRow) (plan, error) {
+func (a *Admin) planResend(ctx context.Context, filter HistoryFilter, rows []historyRow) (plan, error) {
 	// History itself shows the copies. The audit log, which never expires, would
 	// grow as large if it named each.
-	p := plan{action: "resend", asked: selection.String(), recordIDs: len(rows) <= maxIDs}
+	p := plan{action: "resend", asked: filter.String(), recordIDs: len(rows) <= maxIDs}
 	seen, topics := map[string]bool{}, map[string]bool{}
 	var erased []target
 	var forgotten int
@@ -86,10 +86,10 @@ func (a *Admin) planResend(ctx context.Context, selection Selection, rows []hist
 	}
 	p.Matched, p.Events = len(p.targets), len(p.targets)
 
-	if id := firstUnmatched(selection.IDs, slices.Concat(p.targets, erased)); id != "" {
+	if id := firstUnmatched(filter.IDs, slices.Concat(p.targets, erased)); id != "" {
 		return p, a.notStuck(ctx, id, "is not among the events that were chosen from history")
 	}
-	if len(erased) > 0 && !selection.SkipErased {
+	if len(erased) > 0 && !filter.SkipErased {
 		return p, invalid("history has no payload for %d of these events, such as %q, and their copies would be tombstones: "+
 			"choose others, or leave them out with --skip-erased", len(erased), erased[0].ID)
 	}
@@ -122,6 +122,6 @@ func (a *Admin) compactionWarnings(ctx context.Context, topics []string) (warnin
 	return warnings
 }
 
-func compacted(info kafka.TopicInfo) bool {
+func compacted(info cluster.TopicInfo) bool {
 	return strings.Contains(info.Config["cleanup.policy"], "compact")
 }

@@ -19,8 +19,8 @@ func TestResendRepeatsEachEventOnceInOrderAndHandlersPassOverTheCopies(t *testin
 	sent := []string{r.publish(topic, "a", 1), r.publish(topic, "b", 1), r.publish(topic, "a", 2)}
 	r.awaitSent()
 
-	for _, selection := range []admin.Selection{{IDs: sent[:1]}, {Key: "b"}, {Topic: topic}} {
-		result, err := r.Resend(r.ctx, selection, onCall)
+	for _, filter := range []admin.HistoryFilter{{IDs: sent[:1]}, {Key: "b"}, {Topic: topic}} {
+		result, err := r.Resend(r.ctx, filter, onCall)
 		require.NoError(t, err)
 		require.Empty(t, result.Warnings)
 		r.awaitSent()
@@ -44,7 +44,7 @@ func TestResendKeepsTheOrderOfAnEventThatIsLeftOnlyAsACopy(t *testing.T) {
 	r.history("first", "k", "")
 	r.exec(`UPDATE tailrace.outbox_history SET created_at = now() - interval '8 days' WHERE id = 'first'`)
 
-	_, err := r.Resend(r.ctx, admin.Selection{Key: "k"}, onCall)
+	_, err := r.Resend(r.ctx, admin.HistoryFilter{Key: "k"}, onCall)
 
 	require.NoError(t, err)
 	require.Equal(t, "first second", r.value(`SELECT string_agg(id, ' ' ORDER BY seq) FROM tailrace.outbox_events`))
@@ -57,7 +57,7 @@ func TestResendWarnsWhereTheInboxWouldNotRecogniseACopy(t *testing.T) {
 	r.history("new", "k", "")
 	r.exec(`UPDATE tailrace.outbox_history SET created_at = now() - interval '15 days' WHERE id = 'old'`)
 
-	result, err := r.Resend(r.ctx, admin.Selection{Topic: "orders"}, admin.Change{Actor: "a", DryRun: true})
+	result, err := r.Resend(r.ctx, admin.HistoryFilter{Topic: "orders"}, admin.Change{Actor: "a", DryRun: true})
 
 	require.NoError(t, err)
 	require.Len(t, result.Warnings, 2)
@@ -75,13 +75,13 @@ func TestResendNeverTurnsAnErasedOrDiscardedEventIntoARecordUnasked(t *testing.T
 		UPDATE tailrace.outbox_history SET discarded = true WHERE id = 'discarded'`)
 	const unsent = `SELECT string_agg(id, ' ' ORDER BY seq) FROM tailrace.outbox_events`
 
-	for want, selections := range map[error][]admin.Selection{
+	for want, filters := range map[error][]admin.HistoryFilter{
 		admin.ErrInvalid:  {{}, {Key: "k"}, {IDs: []string{"erased"}}},
 		admin.ErrNotFound: {{IDs: []string{"whole", "unknown"}}},
 	} {
-		for _, selection := range selections {
-			_, err := r.Resend(r.ctx, selection, onCall)
-			require.ErrorIs(t, err, want, "%s", selection)
+		for _, filter := range filters {
+			_, err := r.Resend(r.ctx, filter, onCall)
+			require.ErrorIs(t, err, want, "%s", filter)
 		}
 	}
 	eraseMeanwhile := admin.Change{Actor: "a", Confirm: func(admin.Result) bool {
@@ -89,12 +89,12 @@ func TestResendNeverTurnsAnErasedOrDiscardedEventIntoARecordUnasked(t *testing.T
 		r.exec(`UPDATE tailrace.outbox_history SET payload = NULL, erased = true WHERE id = 'whole'`)
 		return true
 	}}
-	_, err := r.Resend(r.ctx, admin.Selection{Key: "k", SkipErased: true}, eraseMeanwhile)
+	_, err := r.Resend(r.ctx, admin.HistoryFilter{Key: "k", SkipErased: true}, eraseMeanwhile)
 	require.NoError(t, err)
 	require.Empty(t, r.value(unsent))
 
-	for _, selection := range []admin.Selection{{Key: "k", SkipErased: true}, {IDs: []string{"discarded"}}} {
-		_, err = r.Resend(r.ctx, selection, onCall)
+	for _, filter := range []admin.HistoryFilter{{Key: "k", SkipErased: true}, {IDs: []string{"discarded"}}} {
+		_, err = r.Resend(r.ctx, filter, onCall)
 		require.NoError(t, err)
 	}
 	require.Equal(t, "late discarded", r.value(unsent))

@@ -38,8 +38,6 @@ type ForwarderStatus struct {
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
 	Source        string    `json:"source,omitempty"`
 	SourceTrouble string    `json:"source_trouble,omitempty"`
-	// Paused gives the reason for each topic that cannot be sent to.
-	Paused map[string]string `json:"paused,omitempty"`
 }
 
 // TopicStatus is one topic's share of a [Status].
@@ -60,9 +58,9 @@ type TopicStatus struct {
 
 // HandlerStatus is one handler's share of a [Status].
 type HandlerStatus struct {
-	Handler string   `json:"handler"`
-	Group   string   `json:"group,omitempty"`
-	Topics  []string `json:"topics"`
+	Handler       string   `json:"handler"`
+	ConsumerGroup string   `json:"consumer_group,omitempty"`
+	Topics        []string `json:"topics"`
 	// Retired marks a handler that no longer runs. It is listed while it has
 	// unresolved messages.
 	Retired bool `json:"retired,omitempty"`
@@ -194,6 +192,12 @@ type Item struct {
 	Group    string    `json:"group"`
 }
 
+// Details is what is stuck under one id: a failed event, or a message once for each
+// handler that has it unresolved.
+type Details struct {
+	Items []Detail `json:"items"`
+}
+
 // Detail is an [Item] in full.
 type Detail struct {
 	Item
@@ -243,12 +247,12 @@ type Verification struct {
 	Missing   int `json:"missing"`
 	// Unplaced events have no partition and offset in history to look at.
 	Unplaced int `json:"unplaced"`
-	// Losses are the first 1,000 of the missing.
-	Losses []Loss `json:"losses"`
+	// MissingEvents are the first 1,000 of the missing.
+	MissingEvents []MissingEvent `json:"missing_events"`
 }
 
-// Loss is an event that should be on the broker and is not.
-type Loss struct {
+// MissingEvent is an event that should be on the broker and is not.
+type MissingEvent struct {
 	ID        string `json:"id"`
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`

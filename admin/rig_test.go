@@ -13,7 +13,6 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/middleware"
@@ -56,15 +55,8 @@ func (r *rig) withKafka(cluster *testenv.Broker) *rig {
 // configure changes the settings, and makes the Admin anew.
 func (r *rig) configure(change func(*config.Config)) *rig {
 	change(&r.cfg)
-	var options []admin.Option
-	if r.kafka != nil {
-		cluster, err := kafka.New(r.cfg)
-		require.NoError(r.t, err)
-		r.t.Cleanup(func() { _ = cluster.Close() })
-		options = append(options, admin.WithBroker(cluster))
-	}
 	var err error
-	r.Admin, err = admin.New(r.db, r.cfg, options...)
+	r.Admin, err = admin.New(r.db, r.cfg)
 	require.NoError(r.t, err)
 	return r
 }

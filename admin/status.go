@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -49,10 +49,10 @@ type subscription struct {
 
 // askLag asks Kafka while the database works, and returns what waits for the answer.
 func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*Status) {
-	var readers []kafka.Reader
+	var readers []cluster.Reader
 	for _, s := range subscriptions {
 		if s.Group != "" {
-			readers = append(readers, kafka.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets})
+			readers = append(readers, cluster.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets})
 		}
 	}
 	if a.kafka == nil || len(readers) == 0 {
@@ -76,17 +76,19 @@ func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*
 		<-answered
 		s.BrokerTrouble = trouble
 		for i, h := range s.Handlers {
-			if n, known := lag[h.Group]; known {
+			if n, known := lag[h.ConsumerGroup]; known {
 				s.Handlers[i].Lag = &n
 			}
 		}
 	}
 }
 
-func (s *Status) read(ctx context.Context, r *store.Report) (err error) {
-	if s.At, s.Forwarder, err = readLease(ctx, r); err != nil {
+func (s *Status) read(ctx context.Context, r *store.Report) error {
+	lease, err := readLease(ctx, r)
+	if err != nil {
 		return err
 	}
+	s.At, s.Forwarder = lease.At, lease.ForwarderStatus
 	if s.Handlers, err = store.Rows[HandlerStatus](ctx, r, store.HandlerBacklog()); err != nil {
 		return err
 	}
@@ -96,22 +98,26 @@ func (s *Status) read(ctx context.Context, r *store.Report) (err error) {
 	if s.Slots, err = store.Rows[SlotStatus](ctx, r, store.ReplicationSlots()); err != nil {
 		return err
 	}
-	return s.readTopics(ctx, r)
+	return s.readTopics(ctx, r, lease.Paused)
+}
+
+// lease is the lease's row, with the reason for each paused topic.
+type lease struct {
+	ForwarderStatus
+	At     time.Time
+	Paused map[string]string
 }
 
 // readLease drops the troubles of a holder that is gone, which nobody updates.
-func readLease(ctx context.Context, r *store.Report) (time.Time, ForwarderStatus, error) {
-	lease, err := store.Row[struct {
-		At time.Time
-		ForwarderStatus
-	}](ctx, r, store.LeaseState())
-	if !lease.Active {
-		lease.SourceTrouble, lease.Paused = "", nil
+func readLease(ctx context.Context, r *store.Report) (lease, error) {
+	l, err := store.Row[lease](ctx, r, store.LeaseState())
+	if !l.Active {
+		l.SourceTrouble, l.Paused = "", nil
 	}
-	return lease.At, lease.ForwarderStatus, err
+	return l, err
 }
 
-func (s *Status) readTopics(ctx context.Context, r *store.Report) error {
+func (s *Status) readTopics(ctx context.Context, r *store.Report, paused map[string]string) error {
 	recent, err := s.readThroughput(ctx, r)
 	if err != nil {
 		return err
@@ -136,7 +142,7 @@ func (s *Status) readTopics(ctx context.Context, r *store.Report) error {
 		topics[t.Topic] = t
 		s.Rate += t.Rate
 	}
-	for name, reason := range s.Forwarder.Paused {
+	for name, reason := range paused {
 		t := topics[name]
 		t.Topic, t.Paused = name, reason
 		topics[name] = t

@@ -2,6 +2,7 @@ package admin_test
 
 import (
 	"encoding/json"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,10 @@ import (
 	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
+
+func paused(s admin.Status) bool {
+	return slices.ContainsFunc(s.Topics, func(t admin.TopicStatus) bool { return t.Paused != "" })
+}
 
 func TestStatusCountsTheBacklogWithNoForwarder(t *testing.T) {
 	r := newRig(t)
@@ -84,7 +89,7 @@ func TestStatusShowsTheLeaseAPausedTopicAndEachHandler(t *testing.T) {
 	r.publish(missing, "a", 0)
 
 	s := r.await("all to be stuck", func(s admin.Status) bool {
-		return s.Dead == 1 && s.Held == 2 && s.Parked == 1 && len(s.Forwarder.Paused) == 1 && s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == 0
+		return s.Dead == 1 && s.Held == 2 && s.Parked == 1 && paused(s) && s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == 0
 	})
 
 	require.True(t, s.Forwarder.Active)

@@ -208,7 +208,7 @@ func (t *tracer) addReasons(ctx context.Context) error {
 	if len(unsent) == 0 {
 		return nil
 	}
-	_, forwarder, err := readLease(ctx, t.report)
+	forwarder, err := readLease(ctx, t.report)
 	if err != nil {
 		return err
 	}

@@ -4,38 +4,44 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
 const (
 	verifyPage = 20_000
-	maxLosses  = 1000
+	maxMissing = 1000
 )
+
+// VerifyOptions adjusts [Admin.Verify]. Its zero value works.
+type VerifyOptions struct {
+	// Progress, if set, is called now and then with the events checked so far.
+	Progress func(done, total int)
+}
 
 // Verify reads Kafka at the partition and offset that history has for each
 // published event, and checks that the record there has the event's id. Of an
-// event that was resent, it checks the latest copy. progress may be nil.
-func (a *Admin) Verify(ctx context.Context, selection Selection, progress func(done, total int)) (Verification, error) {
-	selection, err := selection.tidy()
+// event that was resent, it checks the latest copy.
+func (a *Admin) Verify(ctx context.Context, filter HistoryFilter, options VerifyOptions) (Verification, error) {
+	filter, err := filter.tidy()
 	if err != nil {
 		return Verification{}, err
 	}
 	if a.kafka == nil {
 		return Verification{}, invalid("there is no Kafka to read: set TAILRACE_KAFKA_BROKERS")
 	}
-	finished := selection.inHistory()
+	finished := filter.inHistory()
 	total, err := store.Ask[struct{ Count int }](ctx, a.store, bulkTimeout, finished.Count())
 	if err != nil {
 		return Verification{}, a.explain(ctx, err)
 	}
-	v := verifier{Verification: Verification{Losses: []Loss{}}, kafka: a.kafka, topics: map[string]kafka.TopicInfo{}}
+	v := verifier{Verification: Verification{MissingEvents: []MissingEvent{}}, kafka: a.kafka, topics: map[string]cluster.TopicInfo{}}
 	for after := ""; ; {
 		page, err := store.Ask[placed](ctx, a.store, bulkTimeout, finished.Places(after, verifyPage))
 		if err != nil {
 			return v.Verification, err
 		}
-		if id := firstUnmatched(selection.IDs, targetsOf(page)); id != "" {
+		if id := firstUnmatched(filter.IDs, targetsOf(page)); id != "" {
 			return Verification{}, a.notStuck(ctx, id, "is not among the published events that were chosen")
 		}
 		if err := v.check(ctx, page); err != nil {
@@ -44,8 +50,8 @@ func (a *Admin) Verify(ctx context.Context, selection Selection, progress func(d
 		if len(page) < verifyPage {
 			return v.Verification, nil
 		}
-		if after = page[len(page)-1].ID; progress != nil {
-			progress(v.Checked, max(v.Checked, total[0].Count))
+		if after = page[len(page)-1].ID; options.Progress != nil {
+			options.Progress(v.Checked, max(v.Checked, total[0].Count))
 		}
 	}
 }
@@ -67,8 +73,8 @@ func targetsOf(page []placed) []target {
 
 type verifier struct {
 	Verification
-	kafka  *kafka.Broker
-	topics map[string]kafka.TopicInfo
+	kafka  *cluster.Client
+	topics map[string]cluster.TopicInfo
 }
 
 func (v *verifier) check(ctx context.Context, page []placed) error {
@@ -102,31 +108,31 @@ func (v *verifier) check(ctx context.Context, page []placed) error {
 	return nil
 }
 
-func (v *verifier) topic(ctx context.Context, name string) (kafka.TopicInfo, error) {
+func (v *verifier) topic(ctx context.Context, name string) (cluster.TopicInfo, error) {
 	if _, known := v.topics[name]; !known {
 		infos, err := v.kafka.DescribeTopics(ctx, name)
 		if err != nil {
-			return kafka.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: %w", name, err)
+			return cluster.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: %w", name, err)
 		}
 		if len(infos) != 1 {
-			return kafka.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: its answer leaves the topic out", name)
+			return cluster.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: its answer leaves the topic out", name)
 		}
 		if err := infos[0].Err; err != nil {
-			return kafka.TopicInfo{}, fmt.Errorf("describe topic %s: %w: grant this client Describe, DescribeConfigs and Read on it", name, err)
+			return cluster.TopicInfo{}, fmt.Errorf("describe topic %s: %w: grant this client Describe, DescribeConfigs and Read on it", name, err)
 		}
 		v.topics[name] = infos[0]
 	}
 	return v.topics[name], nil
 }
 
-func (v *verifier) checkPartition(ctx context.Context, topic kafka.TopicInfo, partition int32, events []placed) error {
+func (v *verifier) checkPartition(ctx context.Context, topic cluster.TopicInfo, partition int32, events []placed) error {
 	if int(partition) >= topic.Partitions {
 		reason := "the partition does not exist"
 		if topic.Missing {
 			reason = "the topic does not exist"
 		}
 		for _, e := range events {
-			v.lose(e, reason)
+			v.miss(e, reason)
 		}
 		return nil
 	}
@@ -143,22 +149,22 @@ func (v *verifier) checkPartition(ctx context.Context, topic kafka.TopicInfo, pa
 		case id == e.ID:
 			v.Present++
 		case occupied:
-			v.lose(e, "another record is at its offset")
+			v.miss(e, "another record is at its offset")
 		case *e.Offset < span.First:
 			v.Expired++
 		case *e.Offset >= span.End:
-			v.lose(e, "the partition ends before its offset")
+			v.miss(e, "the partition ends before its offset")
 		case compacted(topic):
 			v.Compacted++
 		default:
-			v.lose(e, "no record is at its offset")
+			v.miss(e, "no record is at its offset")
 		}
 	}
 	return nil
 }
 
-func (v *verifier) lose(e placed, reason string) {
-	if v.Missing++; len(v.Losses) < maxLosses {
-		v.Losses = append(v.Losses, Loss{ID: e.ID, Topic: e.Topic, Partition: *e.Partition, Offset: *e.Offset, Reason: reason})
+func (v *verifier) miss(e placed, reason string) {
+	if v.Missing++; len(v.MissingEvents) < maxMissing {
+		v.MissingEvents = append(v.MissingEvents, MissingEvent{ID: e.ID, Topic: e.Topic, Partition: *e.Partition, Offset: *e.Offset, Reason: reason})
 	}
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
-func (r *rig) verify(selection admin.Selection) admin.Verification {
-	v, err := r.Verify(r.ctx, selection, nil)
+func (r *rig) verify(filter admin.HistoryFilter) admin.Verification {
+	v, err := r.Verify(r.ctx, filter, admin.VerifyOptions{})
 	require.NoError(r.t, err)
 	return v
 }
@@ -26,8 +26,8 @@ func TestVerifyFindsEveryPublishedEventAcrossPagesAndFetches(t *testing.T) {
 	r.serve(nil)
 	testenv.Until(t, r.db, `SELECT NOT EXISTS (SELECT FROM tailrace.outbox_events)`)
 
-	require.Equal(t, admin.Verification{Checked: n, Present: n, Losses: []admin.Loss{}}, r.verify(admin.Selection{}))
-	require.Equal(t, 200, r.verify(admin.Selection{Key: "99"}).Present)
+	require.Equal(t, admin.Verification{Checked: n, Present: n, MissingEvents: []admin.MissingEvent{}}, r.verify(admin.HistoryFilter{}))
+	require.Equal(t, 200, r.verify(admin.HistoryFilter{Key: "99"}).Present)
 }
 
 func TestVerifyTellsExpiredAndCompactedFromMissing(t *testing.T) {
@@ -50,31 +50,31 @@ func TestVerifyTellsExpiredAndCompactedFromMissing(t *testing.T) {
 	r.kafka.CreateTopic(t, recreated, 1)
 	r.kafka.Produce(t, &kgo.Record{Topic: recreated, Value: []byte("a stranger")})
 
-	v := r.verify(admin.Selection{})
+	v := r.verify(admin.HistoryFilter{})
 
 	reasons := map[string]int{}
-	for _, loss := range v.Losses {
-		reasons[loss.Reason]++
+	for _, missing := range v.MissingEvents {
+		reasons[missing.Reason]++
 	}
 	require.Equal(t, map[string]int{"the topic does not exist": 4, "another record is at its offset": 1, "the partition ends before its offset": 3}, reasons)
-	v.Losses = nil
+	v.MissingEvents = nil
 	require.Equal(t, admin.Verification{Checked: 17, Present: 4, Expired: 3, Compacted: 1, Missing: 8, Unplaced: 1}, v)
 
-	_, err := r.Resend(r.ctx, admin.Selection{Topic: recreated}, onCall)
+	_, err := r.Resend(r.ctx, admin.HistoryFilter{Topic: recreated}, onCall)
 	require.NoError(t, err)
 	r.awaitSent()
-	require.Equal(t, admin.Verification{Checked: 4, Present: 4, Losses: []admin.Loss{}}, r.verify(admin.Selection{Topic: recreated}))
+	require.Equal(t, admin.Verification{Checked: 4, Present: 4, MissingEvents: []admin.MissingEvent{}}, r.verify(admin.HistoryFilter{Topic: recreated}))
 }
 
 func TestVerifyCallsNothingMissingWhenItCannotLook(t *testing.T) {
 	r := newRig(t)
-	_, err := r.Verify(r.ctx, admin.Selection{}, nil)
+	_, err := r.Verify(r.ctx, admin.HistoryFilter{}, admin.VerifyOptions{})
 	require.ErrorContains(t, err, "TAILRACE_KAFKA_BROKERS")
 
 	r.withKafka(testenv.FakeKafka(t)).history("e", "k", "")
 	r.exec(`UPDATE tailrace.outbox_history SET broker_partition = 0, broker_offset = 0`)
 	r.kafka.Fake.Close()
-	v, err := r.Verify(r.ctx, admin.Selection{}, nil)
+	v, err := r.Verify(r.ctx, admin.HistoryFilter{}, admin.VerifyOptions{})
 
 	require.ErrorContains(t, err, "ask Kafka about topic orders")
 	require.Zero(t, v.Missing)

@@ -25,7 +25,7 @@ func (c *cli) auditCommand() *cobra.Command {
 			out.line("The audit log has no entries.")
 			return
 		}
-		out.table("WHEN|WHO|ROLE|ACTION|CHANGED|WHAT|WHY", rowsOf(log.Entries, func(e admin.AuditEntry) []string {
+		out.table("AT|ACTOR|DATABASE USER|ACTION|CHANGED|TARGET|REASON", rowsOf(log.Entries, func(e admin.AuditEntry) []string {
 			return []string{when(e.At), e.Actor, e.DatabaseUser, e.Action, number(e.Changed), text.Clip(e.Target, 80), e.Reason}
 		}))
 		if log.Next != "" {

@@ -18,10 +18,10 @@ func (c *cli) eraseCommand() *cobra.Command {
 		Long: "Remove the payloads and headers of one aggregate's events in history, and of its discarded messages.\n" +
 			"It cannot be undone. It says what it could not reach: unsent events, parked messages, dead letters,\n" +
 			"archives and the broker.",
-		Example: "  tailrace erase 42 --type customer --reason 'privacy request 1093'",
+		Example: "  tailrace erase 42 --aggregate-type customer --reason 'privacy request 1093'",
 		Args:    oneID,
 	}
-	cmd.Flags().Var(term{&aggregate.Type}, "type", "spare what names another aggregate type")
+	cmd.Flags().Var(term{&aggregate.Type}, "aggregate-type", "spare what names another aggregate type")
 	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
 	change := auditFlags(cmd)
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Erasure, error) {

@@ -61,7 +61,7 @@ func filterFlags(cmd *cobra.Command, f *admin.Filter) {
 	_ = cmd.RegisterFlagCompletionFunc("state", states) // fails only for a flag that does not exist
 }
 
-func selectionFlags(cmd *cobra.Command, s *admin.Selection) {
+func historyFlags(cmd *cobra.Command, s *admin.HistoryFilter) {
 	cmd.Flags().Var(term{&s.Topic}, "topic", "only this topic")
 	cmd.Flags().Var(term{&s.Key}, "key", "only this aggregate id")
 	periodFlags(cmd, "was published", &s.Since, &s.Until)

@@ -77,14 +77,14 @@ func (c *cli) showCommand() *cobra.Command {
 			"With --json the payload is whole, in base64.",
 		Args: oneID,
 	}
-	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) ([]admin.Detail, error) {
+	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Details, error) {
 		return a.Show(ctx, args[0])
-	}, func(out screen, details []admin.Detail) {
-		for i, d := range details {
+	}, func(out screen, details admin.Details) {
+		for i, d := range details.Items {
 			if i > 0 {
 				out.gap()
 			}
-			renderDetail(out, d, len(details) > 1)
+			renderDetail(out, d, len(details.Items) > 1)
 		}
 	})
 }

@@ -46,7 +46,7 @@ func (c *cli) filteredChange(cmd *cobra.Command, past string,
 }
 
 func (c *cli) resendCommand() *cobra.Command {
-	var selection admin.Selection
+	var filter admin.HistoryFilter
 	cmd := &cobra.Command{
 		Use:   "resend [ID...]",
 		Short: "Send events from history again",
@@ -54,11 +54,11 @@ func (c *cli) resendCommand() *cobra.Command {
 			"passes over the copy. Choose them by id, topic, aggregate or time.",
 		Example: "  tailrace resend --topic order.created --since 2026-01-31 --reason 'the topic was deleted'",
 	}
-	selectionFlags(cmd, &selection)
-	cmd.Flags().BoolVar(&selection.SkipErased, "skip-erased", false, "leave out events whose payload was erased, where it would refuse")
+	historyFlags(cmd, &filter)
+	cmd.Flags().BoolVar(&filter.SkipErased, "skip-erased", false, "leave out events whose payload was erased, where it would refuse")
 	return c.change(cmd, "Queued copies of", func(ctx context.Context, a *admin.Admin, ids []string, change admin.Change) (admin.Result, error) {
-		selection.IDs = append(selection.IDs, ids...)
-		return a.Resend(ctx, selection, change)
+		filter.IDs = append(filter.IDs, ids...)
+		return a.Resend(ctx, filter, change)
 	})
 }
 

@@ -12,7 +12,6 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
@@ -136,17 +135,8 @@ func (c *cli) withConnection(ctx context.Context, fn func(*sql.DB) error) error 
 
 // withAdmin runs fn with the operations, which ask Kafka if the settings name it.
 func (c *cli) withAdmin(ctx context.Context, fn func(*admin.Admin) error) error {
-	var options []admin.Option
-	if len(c.cfg.Kafka.Brokers) > 0 {
-		cluster, err := kafka.New(c.cfg)
-		if err != nil {
-			return err
-		}
-		defer cluster.Close()
-		options = append(options, admin.WithBroker(cluster))
-	}
 	return c.withConnection(ctx, func(db *sql.DB) error {
-		a, err := admin.New(db, c.cfg, options...)
+		a, err := admin.New(db, c.cfg)
 		if err != nil {
 			return err
 		}

@@ -113,9 +113,9 @@ func TestTerminalEscapesStayText(t *testing.T) {
 		require.NotRegexp(t, "[\x1b\a\r\u009b\u202e\x7f]", text+encoded)
 	}
 	require.NotContains(t, s.expect(exitUsage, "status", "--"+words), "\x1b")
-	var details []admin.Detail
+	var details admin.Details
 	require.NoError(t, json.Unmarshal([]byte(s.expect(0, "show", "big", "--json")), &details))
-	require.Equal(t, []string{words, words}, []string{details[0].Key, string(details[0].Payload)})
+	require.Equal(t, []string{words, words}, []string{details.Items[0].Key, string(details.Items[0].Payload)})
 }
 
 func TestExitCodesTellTheKindsOfTroubleApart(t *testing.T) {

@@ -80,7 +80,7 @@ func eventFacts(e *admin.TraceEvent) (facts []string) {
 	created := "created " + when(e.CreatedAt) + ", "
 	switch e.State {
 	case admin.StateForeign:
-		return []string{"not in this outbox: it came from elsewhere, or its history has expired"}
+		return []string{"foreign: it came from another database, or its history has expired"}
 	case admin.StatePublished:
 		fact := created + "published " + text.Roughly(e.PublishedAt.Sub(e.CreatedAt)) + " later"
 		if e.Partition != nil && e.Offset != nil {
@@ -108,7 +108,7 @@ func deliveryFacts(id string, d admin.Delivery) []string {
 	case admin.StateNotReceived:
 		fact = "not received"
 	case admin.StateParked:
-		fact = fmt.Sprintf("RETRYING after %s, next at %s", counted(d.Attempts, "attempt"), when(d.NextAttemptAt))
+		fact = fmt.Sprintf("PARKED after %s, next at %s", counted(d.Attempts, "attempt"), when(d.NextAttemptAt))
 	case admin.StateHeld:
 		fact = "HELD behind " + d.HeldBehind
 	case admin.StateDead:

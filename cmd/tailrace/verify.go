@@ -10,7 +10,7 @@ import (
 )
 
 func (c *cli) verifyCommand() *cobra.Command {
-	var selection admin.Selection
+	var filter admin.HistoryFilter
 	cmd := &cobra.Command{
 		Use:   "verify [ID...]",
 		Short: "Confirm that Kafka has what history calls published",
@@ -18,10 +18,10 @@ func (c *cli) verifyCommand() *cobra.Command {
 			"Without a filter it reads all of history. It exits with 4 if an event is missing.",
 		Example: "  tailrace verify --topic order.created --since 1d",
 	}
-	selectionFlags(cmd, &selection)
+	historyFlags(cmd, &filter)
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, ids []string) (admin.Verification, error) {
-		selection.IDs = append(selection.IDs, ids...)
-		v, err := a.Verify(ctx, selection, progressOn(cmd.ErrOrStderr()))
+		filter.IDs = append(filter.IDs, ids...)
+		v, err := a.Verify(ctx, filter, admin.VerifyOptions{Progress: progressOn(cmd.ErrOrStderr())})
 		if err == nil && v.Missing > 0 {
 			err = problems("Kafka lacks " + counted(v.Missing, "event") + `: send each again with "tailrace resend ID", or a period with --topic and --since`)
 		}
@@ -43,10 +43,10 @@ func renderVerification(out screen, v admin.Verification) {
 		return
 	}
 	out.gap()
-	out.table("ID|TOPIC|PARTITION|OFFSET|REASON", rowsOf(v.Losses[:min(len(v.Losses), shown)], func(l admin.Loss) []string {
-		return []string{l.ID, l.Topic, fmt.Sprint(l.Partition), fmt.Sprint(l.Offset), l.Reason}
+	out.table("ID|TOPIC|PARTITION|OFFSET|REASON", rowsOf(v.MissingEvents[:min(len(v.MissingEvents), shown)], func(e admin.MissingEvent) []string {
+		return []string{e.ID, e.Topic, fmt.Sprint(e.Partition), fmt.Sprint(e.Offset), e.Reason}
 	}))
 	if v.Missing > shown {
-		out.line("These are the first %d; --json lists %s.", shown, number(len(v.Losses)))
+		out.line("These are the first %d; --json lists %s.", shown, number(len(v.MissingEvents)))
 	}
 }

@@ -75,19 +75,19 @@ groups:
           summary: A key of handler {{ $labels.handler }} has been held for over 30 minutes
           runbook: docs/runbook.md#tailracekeyheld
 
-      - alert: TailraceConsumerLag
+      - alert: TailraceHandlerLag
         # Far behind, or behind at all and doing nothing.
         expr: |
-          max by (job, handler) (tailrace_consumer_lag_messages) > 10000
+          max by (job, handler) (tailrace_handler_lag_messages) > 10000
           or (
-            max by (job, handler) (tailrace_consumer_lag_messages) > 0
+            max by (job, handler) (tailrace_handler_lag_messages) > 0
             and sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) == 0
           )
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Messages that handler {{ $labels.handler }} has yet to read: {{ $value }}"
-          runbook: docs/runbook.md#tailraceconsumerlag
+          runbook: docs/runbook.md#tailracehandlerlag
 
       - alert: TailraceSourceTrouble
         expr: max by (job) (tailrace_source_trouble) == 1
@@ -97,18 +97,18 @@ groups:
           summary: The forwarder of {{ $labels.job }} cannot use its source
           runbook: docs/runbook.md#tailracesourcetrouble
 
-      - alert: TailraceSlotLag
-        expr: max by (job, slot) (tailrace_slot_lag_bytes) > 2^30
+      - alert: TailraceSlotRetainsWAL
+        expr: max by (job, slot) (tailrace_slot_retained_bytes) > 2^30
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Replication slot {{ $labels.slot }} keeps over 1 GiB of WAL
-          runbook: docs/runbook.md#tailraceslotlag
+          summary: Replication slot {{ $labels.slot }} retains over 1 GiB of WAL
+          runbook: docs/runbook.md#tailraceslotretainswal
 
-      - alert: TailraceHousekeepingFails
-        expr: sum by (job) (increase(tailrace_housekeeping_failures_total[30m])) > 0
+      - alert: TailraceCleanupFails
+        expr: sum by (job) (increase(tailrace_cleanup_failures_total[30m])) > 0
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: Housekeeping of {{ $labels.job }} keeps failing, so its tables grow
-          runbook: docs/runbook.md#tailracehousekeepingfails
+          summary: Cleanup of {{ $labels.job }} keeps failing, so its tables grow
+          runbook: docs/runbook.md#tailracecleanupfails

@@ -137,25 +137,25 @@ tests:
   - name: one handler is far behind, one is stuck and one is merely busy
     interval: 1m
     input_series:
-      - {series: 'tailrace_consumer_lag_messages{job="shop", instance="a", handler="slow"}', values: 20000x15}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="slow"}', values: 20000x15}
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="slow"}', values: 0+600x15}
-      - {series: 'tailrace_consumer_lag_messages{job="shop", instance="a", handler="stuck"}', values: 4x15}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="stuck"}', values: 4x15}
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="stuck"}', values: 7x15}
-      - {series: 'tailrace_consumer_lag_messages{job="shop", instance="a", handler="busy"}', values: 500x15}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="busy"}', values: 500x15}
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="busy"}', values: 0+600x15}
     alert_rule_test:
-      - {alertname: TailraceConsumerLag, eval_time: 9m}
-      - alertname: TailraceConsumerLag
+      - {alertname: TailraceHandlerLag, eval_time: 9m}
+      - alertname: TailraceHandlerLag
         eval_time: 12m
         exp_alerts:
           - exp_labels: {job: shop, handler: slow, severity: warning}
             exp_annotations:
               summary: "Messages that handler slow has yet to read: 20000"
-              runbook: docs/runbook.md#tailraceconsumerlag
+              runbook: docs/runbook.md#tailracehandlerlag
           - exp_labels: {job: shop, handler: stuck, severity: warning}
             exp_annotations:
               summary: "Messages that handler stuck has yet to read: 4"
-              runbook: docs/runbook.md#tailraceconsumerlag
+              runbook: docs/runbook.md#tailracehandlerlag
 
   - name: the source stays broken
     interval: 1m
@@ -174,29 +174,29 @@ tests:
   - name: one slot keeps too much WAL
     interval: 1m
     input_series:
-      - {series: 'tailrace_slot_lag_bytes{job="shop", instance="a", slot="debezium"}', values: 2000000000x12}
-      - {series: 'tailrace_slot_lag_bytes{job="shop", instance="a", slot="small"}', values: 1000000x12}
+      - {series: 'tailrace_slot_retained_bytes{job="shop", instance="a", slot="debezium"}', values: 2000000000x12}
+      - {series: 'tailrace_slot_retained_bytes{job="shop", instance="a", slot="small"}', values: 1000000x12}
     alert_rule_test:
-      - {alertname: TailraceSlotLag, eval_time: 9m}
-      - alertname: TailraceSlotLag
+      - {alertname: TailraceSlotRetainsWAL, eval_time: 9m}
+      - alertname: TailraceSlotRetainsWAL
         eval_time: 10m
         exp_alerts:
           - exp_labels: {job: shop, slot: debezium, severity: warning}
             exp_annotations:
-              summary: "Replication slot debezium keeps over 1 GiB of WAL"
-              runbook: docs/runbook.md#tailraceslotlag
+              summary: "Replication slot debezium retains over 1 GiB of WAL"
+              runbook: docs/runbook.md#tailraceslotretainswal
 
   - name: housekeeping fails again and again in one job, and once in another
     interval: 1m
     input_series:
-      - {series: 'tailrace_housekeeping_failures_total{job="shop", instance="a"}', values: 0+1x70}
-      - {series: 'tailrace_housekeeping_failures_total{job="mail", instance="a"}', values: 0 1x70}
+      - {series: 'tailrace_cleanup_failures_total{job="shop", instance="a"}', values: 0+1x70}
+      - {series: 'tailrace_cleanup_failures_total{job="mail", instance="a"}', values: 0 1x70}
     alert_rule_test:
-      - {alertname: TailraceHousekeepingFails, eval_time: 50m}
-      - alertname: TailraceHousekeepingFails
+      - {alertname: TailraceCleanupFails, eval_time: 50m}
+      - alertname: TailraceCleanupFails
         eval_time: 65m
         exp_alerts:
           - exp_labels: {job: shop, severity: warning}
             exp_annotations:
-              summary: "Housekeeping of shop keeps failing, so its tables grow"
-              runbook: docs/runbook.md#tailracehousekeepingfails
+              summary: "Cleanup of shop keeps failing, so its tables grow"
+              runbook: docs/runbook.md#tailracecleanupfails

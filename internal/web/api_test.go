@@ -22,7 +22,7 @@ func TestTheAPIFindsAndMendsDeadLetters(t *testing.T) {
 	first := ask[admin.List](t, s, "GET api/list?Handler=stock&state=+DEAD&since=1+hour&limit=2", "")
 	rest := ask[admin.List](t, s, "GET api/list?limit=2&after="+url.QueryEscape(first.Next), "")
 	require.Equal(t, []int{3, 2, 1}, []int{first.Total, len(first.Items), len(rest.Items)})
-	require.JSONEq(t, `{"ID": "a", "Note": ""}`, string(ask[[]admin.Detail](t, s, "GET api/show?id="+ids[0], "")[0].Payload))
+	require.JSONEq(t, `{"ID": "a", "Note": ""}`, string(ask[admin.Details](t, s, "GET api/show?id="+ids[0], "").Items[0].Payload))
 	require.Equal(t, admin.StateDead, ask[admin.Trace](t, s, "GET api/trace?id=a", "").Roots[0].Deliveries[0].State)
 
 	dry := ask[admin.Result](t, s, "POST api/discard", `{"filter": {"all": true}, "dry_run": true}`)
@@ -96,7 +96,7 @@ func TestAReadOnlyServerOffersNoChangeAndMakesNone(t *testing.T) {
 		assert.Equal(t, http.StatusForbidden, status, request)
 		assert.Contains(t, answer, "TAILRACE_ADMIN_READ_ONLY", request)
 	}
-	for _, request := range []string{"GET stuck", "GET show?id=" + id} {
+	for _, request := range []string{"GET list", "GET show?id=" + id} {
 		_, page := s.call(t, request, "")
 		assert.Contains(t, page, "no such product")
 		assert.NotContains(t, page, "discard?")
@@ -115,7 +115,7 @@ func TestHTMLAndEscapesStayTextOnEveryPageAndInTheAPI(t *testing.T) {
 	require.Equal(t, http.StatusOK, status, answer)
 
 	for _, path := range []string{
-		"stuck", "stuck?state=held", "stuck?error=" + escaped, "show?id=" + ids[0], "show?id=" + ids[3], "trace?id=" + escaped,
+		"list", "list?state=held", "list?error=" + escaped, "show?id=" + ids[0], "show?id=" + ids[3], "trace?id=" + escaped,
 		"trace?id=large" + escaped, "trace?id=b", "replay?key=" + escaped, "audit", "api/list", "api/audit", "api/trace?id=" + escaped,
 	} {
 		status, answer := s.call(t, "GET "+path, "")
@@ -124,5 +124,5 @@ func TestHTMLAndEscapesStayTextOnEveryPageAndInTheAPI(t *testing.T) {
 		assert.NotContains(t, answer, "<img src=x", path)
 		assert.False(t, strings.ContainsAny(answer, "\x1b\u009b\u202e"), path)
 	}
-	require.Equal(t, hostile, ask[[]admin.Detail](t, s, "GET api/show?id="+ids[0], "")[0].Key, "JSON must still mean the same")
+	require.Equal(t, hostile, ask[admin.Details](t, s, "GET api/show?id="+ids[0], "").Items[0].Key, "JSON must still mean the same")
 }

@@ -19,8 +19,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/admin/internal/flight"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/flight"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 

@@ -124,10 +124,10 @@ func (h *Handler) trace(r *http.Request) (admin.Trace, error) {
 	return h.ops.Trace(r.Context(), id)
 }
 
-func (h *Handler) show(r *http.Request) ([]admin.Detail, error) {
+func (h *Handler) show(r *http.Request) (admin.Details, error) {
 	id, err := idOf(r)
 	if err != nil {
-		return nil, err
+		return admin.Details{}, err
 	}
 	return h.ops.Show(r.Context(), id)
 }

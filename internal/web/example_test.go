@@ -6,9 +6,9 @@ import (
 	"net/http"
 	"net/http/httptest"
 
-	"github.com/tailrace-go/tailrace/admin/web"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/web"
 )
 
 // staffMember stands for the service's own sign-in.

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/admin/web"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/internal/web"
 )
 
 const token = "0123456789abcdef"

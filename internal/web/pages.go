@@ -39,7 +39,7 @@ func (h *Handler) routePages(mux *http.ServeMux) {
 	mux.Handle("GET /assets/{file}", http.FileServerFS(assets))
 	mux.Handle("GET /{$}", page(h, "overview", h.overview))
 	mux.Handle("GET /trace", page(h, "trace", h.trace))
-	mux.Handle("GET /stuck", page(h, "stuck", h.list))
+	mux.Handle("GET /list", page(h, "list", h.list))
 	mux.Handle("GET /show", page(h, "show", h.show))
 	mux.Handle("GET /audit", page(h, "audit", h.audit))
 	for _, m := range []mending{{Action: "replay", do: h.ops.Replay}, {Action: "discard", do: h.ops.Discard}} {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/admin/internal/flight"
+	"github.com/tailrace-go/tailrace/internal/flight"
 )
 
 func TestCallersAtOneTimeShareAnAnswerAndLaterOnesGetANewOne(t *testing.T) {

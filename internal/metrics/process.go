@@ -28,17 +28,17 @@ func newProcess() *process {
 	}
 	return &process{
 		published: counter("tailrace_published_events_total", "Events that the broker acknowledged to this process.", "topic"),
-		refused:   counter("tailrace_refused_events_total", "Events that the broker refused for good.", "topic"),
-		sends:     counter("tailrace_send_attempts_total", "Attempts to send a batch, by result: ok or error.", "topic", "result"),
+		refused:   counter("tailrace_event_failures_total", "Times that an event has failed: the broker refused it for good.", "topic"),
+		sends:     counter("tailrace_send_attempts_total", "Attempts to send a batch, by outcome: ok or error.", "topic", "outcome"),
 		latency:   &latencies{byTopic: map[string]*tally{}},
 		outcomes: counter("tailrace_handler_messages_total",
-			"Messages by outcome: applied, duplicate, held, failed (one attempt), parked or dead.", "handler", "outcome"),
+			"Messages by outcome: applied, duplicate, held, error (one attempt), parked or dead.", "handler", "outcome"),
 		handlerTime: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "tailrace_handler_duration_seconds", Help: "Time of one attempt at a message or a batch, by outcome: applied or failed.",
+			Name: "tailrace_handler_duration_seconds", Help: "Time of one attempt at a message or a batch, by outcome: applied or error.",
 			Buckets: buckets[:15],
 		}, []string{"handler", "outcome"}),
 		housekeepingFailures: prometheus.NewCounter(prometheus.CounterOpts{
-			Name: "tailrace_housekeeping_failures_total", Help: "Passes of housekeeping that failed in this process.",
+			Name: "tailrace_cleanup_failures_total", Help: "Passes of cleanup that failed in this process.",
 		}),
 	}
 }

@@ -16,7 +16,7 @@ type gauges struct {
 	databaseUp, forwarderActive, sourceTrouble *prometheus.Desc
 	unsent, failed, oldestUnsent, paused       *prometheus.Desc
 	lag, parked, held, dead, oldestHeld        *prometheus.Desc
-	slotLag                                    *prometheus.Desc
+	slotRetained                               *prometheus.Desc
 }
 
 func newGauges() *gauges {
@@ -32,12 +32,12 @@ func newGauges() *gauges {
 	g.failed = desc("tailrace_failed_events", "Events that the broker refused, which wait for an operator.", "topic")
 	g.oldestUnsent = desc("tailrace_oldest_unsent_age_seconds", "Age of the oldest event in the outbox.", "topic")
 	g.paused = desc("tailrace_topic_paused", "1 if the topic cannot be sent to.", "topic")
-	g.lag = desc("tailrace_consumer_lag_messages", "Records that the handler has yet to read. Absent if Kafka does not say.", "handler")
+	g.lag = desc("tailrace_handler_lag_messages", "Records that the handler has yet to read. Absent if Kafka does not say.", "handler")
 	g.parked = desc("tailrace_parked_messages", "Messages that wait for their next attempt.", "handler")
 	g.held = desc("tailrace_held_messages", "Messages that wait behind an earlier one of their key.", "handler")
 	g.dead = desc("tailrace_dead_letters", "Messages that wait for an operator.", "handler")
 	g.oldestHeld = desc("tailrace_oldest_held_age_seconds", "Time for which the handler's oldest held message has waited.", "handler")
-	g.slotLag = desc("tailrace_slot_lag_bytes", "WAL that the server keeps for a replication slot of this database.", "slot")
+	g.slotRetained = desc("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", "slot")
 	return g
 }
 
@@ -60,7 +60,7 @@ func (g *gauges) collect(status admin.Status, out chan<- prometheus.Metric) {
 		out <- gauge(g.oldestHeld, h.OldestHeldAge, h.Handler)
 	}
 	for _, slot := range status.Slots {
-		out <- gauge(g.slotLag, slot.RetainedBytes, slot.Name)
+		out <- gauge(g.slotRetained, slot.RetainedBytes, slot.Name)
 	}
 }
 

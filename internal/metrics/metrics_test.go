@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/metrics"
 	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -74,7 +74,7 @@ func TestTheBacklogIsTrueWithNoForwarder(t *testing.T) {
 	require.EqualValues(t, 3, got["tailrace_unsent_events"]["[orders]"])
 	require.InEpsilon(t, 86400, got["tailrace_oldest_unsent_age_seconds"]["[orders]"], 0.01)
 	require.Equal(t, map[string]float64{"[]": 0}, got["tailrace_forwarder_active"])
-	require.Contains(t, got["tailrace_slot_lag_bytes"], "[metrics_test]")
+	require.Contains(t, got["tailrace_slot_retained_bytes"], "[metrics_test]")
 }
 
 func TestWithoutTheDatabaseItsFiguresAreAbsentAndNotZero(t *testing.T) {

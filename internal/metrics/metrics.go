@@ -1,9 +1,6 @@
 // Package metrics has Tailrace's Prometheus metrics. Figures of work done are
 // counted in the process that does it. Figures of work waiting are read from the
 // database at each scrape, so they stay true when no forwarder is alive.
-//
-// An App has a [Collector] already. Make your own for a forwarder or an inbox that
-// you wire by hand.
 package metrics
 
 import (
@@ -14,8 +11,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/admin/internal/flight"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/flight"
 )
 
 // scrapeTimeout is below Prometheus's own default of 10 s, so that a silent
