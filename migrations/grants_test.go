@@ -1,8 +1,6 @@
 package migrations_test
 
 import (
-	"fmt"
-	"log"
 	"strings"
 	"testing"
 
@@ -13,27 +11,6 @@ import (
 	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
-
-func ExampleGrants() {
-	script, err := migrations.Grants(config.Config{}, "checkout", migrations.Publisher)
-	if err != nil {
-		log.Fatal(err)
-	}
-	fmt.Print(script)
-	// Output:
-	// GRANT USAGE ON SCHEMA "tailrace" TO "checkout";
-	//
-	// -- To check the schema's version
-	// GRANT SELECT ON TABLE "tailrace".migrations TO "checkout";
-	//
-	// -- To publish from Go
-	// GRANT INSERT ON TABLE "tailrace".outbox_events TO "checkout";
-	// GRANT USAGE ON SEQUENCE "tailrace".outbox_seq TO "checkout";
-	//
-	// -- To publish from SQL
-	// GRANT EXECUTE ON FUNCTION "tailrace".publish TO "checkout";
-	// GRANT EXECUTE ON FUNCTION "tailrace".publish_bytes TO "checkout";
-}
 
 func TestGrantsReachTheRoleOfExactlyThatName(t *testing.T) {
 	db, cfg := empty(t)

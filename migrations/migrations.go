@@ -1,8 +1,9 @@
 // Package migrations creates and upgrades Tailrace's schema.
 //
-// Call [Up] at start-up, or run "tailrace migrate" before a deploy. A service
-// whose role may not change the schema needs neither: it calls [Check] by
-// itself, and says what to run.
+// Call [Up] at start-up, or run "tailrace migrate" before a deploy. [Script] gives
+// the same SQL to another migration tool, and [Grants] the rights for a role that
+// does not own the schema. An App and a forwarder call [Check] as they start to
+// run; a program that only publishes may call it itself.
 package migrations
 
 import (
@@ -28,30 +29,37 @@ var (
 	ErrIncompatible = errors.New("the schema is too new")
 )
 
-//go:embed sql/*.sql
+// Each version is a directory, whose files are applied in the order of their names.
+// A released one never changes. A later one either leaves every statement of the
+// programs before it working, or has breakingMark and makes those statements fail,
+// by renaming what they use: a program that is running does not check again.
+//
+//go:embed sql
 var files embed.FS
 
-// A migration that programs built before it cannot run on has this line.
-const breakingMark = "-- tailrace: breaking\n"
+const breakingMark = "-- tailrace: breaking"
 
-// all returns the migrations in order. The nth file is version n.
-func all() []store.Migration {
-	paths, _ := fs.Glob(files, "sql/*.sql") // fails only on a malformed pattern
-	list := make([]store.Migration, len(paths))
-	for i, p := range paths {
-		body, _ := files.ReadFile(p) // embedded, and just listed
-		list[i] = store.Migration{
-			Version:  i + 1,
-			Name:     strings.TrimSuffix(path.Base(p), ".sql"),
-			SQL:      string(body),
-			Breaking: strings.Contains(string(body), breakingMark),
+var released = load(files)
+
+// load returns the migrations in order. The nth directory is version n.
+func load(fsys fs.FS) (list []store.Migration) {
+	versions, _ := fs.Glob(fsys, "sql/*") // fails only on a malformed pattern
+	for i, dir := range versions {
+		parts, _ := fs.Glob(fsys, dir+"/*.sql")
+		var script strings.Builder
+		for _, part := range parts {
+			body, _ := fs.ReadFile(fsys, part) // embedded, and just listed
+			fmt.Fprintf(&script, "%s\n", body)
 		}
+		list = append(list, store.Migration{
+			Version: i + 1, Name: path.Base(dir), SQL: script.String(), Breaking: strings.Contains(script.String(), breakingMark),
+		})
 	}
 	return list
 }
 
 // Version is the schema version that this program was built for.
-func Version() int { return len(all()) }
+func Version() int { return len(released) }
 
 // Up applies the missing migrations to cfg.Schema, all or none. Replicas may
 // call it at once. With nothing to apply it needs no right to change the schema.
@@ -61,15 +69,17 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		return err
 	}
 	s := store.New(db, cfg.Schema)
-	if err := Check(ctx, db, cfg); errors.Is(err, ErrOutdated) {
-		applied, err := s.Migrate(ctx, all())
-		if err != nil {
+	if err = check(ctx, s, cfg.Schema); errors.Is(err, ErrOutdated) {
+		var applied []store.Migration
+		if applied, err = s.Migrate(ctx, released); err != nil {
 			return fmt.Errorf("migrate schema %s: %w", cfg.Schema, err)
 		}
 		for _, m := range applied {
 			cfg.Logger.InfoContext(ctx, "applied a migration", "schema", cfg.Schema, "migration", m.Name)
 		}
-	} else if err != nil {
+		err = check(ctx, s, cfg.Schema) // a newer replica may have come first
+	}
+	if err != nil {
 		return err
 	}
 	// A dump of one schema leaves publications out. Only the sources that read the
@@ -87,25 +97,29 @@ func Check(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	if err != nil {
 		return err
 	}
-	applied, err := store.New(db, cfg.Schema).Migrations(ctx)
+	return check(ctx, store.New(db, cfg.Schema), cfg.Schema)
+}
+
+func check(ctx context.Context, s *store.Store, schema string) error {
+	applied, err := s.Migrations(ctx)
 	if err != nil {
-		return fmt.Errorf("read the version of schema %s: %w", cfg.Schema, err)
+		return fmt.Errorf("read the version of schema %s: %w", schema, err)
 	}
 	if len(applied) < Version() {
 		return fmt.Errorf("%w: %s is at version %d and this program needs %d: run \"tailrace migrate\", or call migrations.Up",
-			ErrOutdated, cfg.Schema, len(applied), Version())
+			ErrOutdated, schema, len(applied), Version())
 	}
 	for _, m := range applied[Version():] {
 		if m.Breaking {
 			return fmt.Errorf("%w: %s has migration %s, which a program built for version %d cannot run on: upgrade Tailrace",
-				ErrIncompatible, cfg.Schema, m.Name, Version())
+				ErrIncompatible, schema, m.Name, Version())
 		}
 	}
 	return nil
 }
 
 // Script returns the migrations after version from as plain SQL, for another
-// migration tool to run in one transaction.
+// migration tool to run in one transaction. A database with no schema is at 0.
 func Script(cfg config.Config, from int) (string, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {
@@ -114,5 +128,5 @@ func Script(cfg config.Config, from int) (string, error) {
 	if from < 0 || from > Version() {
 		return "", fmt.Errorf("there is no schema version %d: give one from 0 to %d", from, Version())
 	}
-	return store.MigrationScript(cfg.Schema, all()[from:]), nil
+	return store.MigrationScript(cfg.Schema, released[from:]), nil
 }

@@ -2,15 +2,17 @@ package migrations_test
 
 import (
 	"database/sql"
+	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -22,6 +24,24 @@ func empty(t *testing.T) (*sql.DB, config.Config) {
 	url := testenv.DatabaseURL(t)
 	return testenv.Open(t, url), config.Config{DatabaseURL: url, Logger: testenv.Logger(t)}
 }
+
+// laterRelease is this release's migrations and then one for each of scripts.
+func laterRelease(scripts ...string) []store.Migration {
+	later := fstest.MapFS{}
+	for i, script := range scripts {
+		later[fmt.Sprintf("sql/%03d_later/change.sql", migrations.Version()+1+i)] = &fstest.MapFile{Data: []byte(script)}
+	}
+	all := append(migrations.Load(os.DirFS(".")), migrations.Load(later)...)
+	for i := range all {
+		all[i].Version = i + 1
+	}
+	return all
+}
+
+const (
+	addition = `CREATE TABLE {schema}.added ();`
+	breakage = "-- tailrace: breaking\r\nALTER TABLE {schema}.inbox RENAME TO box;"
+)
 
 func TestReplicasThatMigrateAtOnceAllSucceed(t *testing.T) {
 	db, cfg := empty(t)
@@ -48,15 +68,18 @@ func TestCheckTellsOldFromNewerFromIncompatible(t *testing.T) {
 	require.ErrorContains(t, err, `"tailrace migrate"`)
 
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
-	const add = `INSERT INTO tailrace.migrations (version, name, breaking) SELECT max(version) + 1, $1, $2 FROM tailrace.migrations`
-	testenv.Exec(t, db, add, "new_column", false)
+	s := store.New(db, "tailrace")
+	applied, err := s.Migrate(t.Context(), laterRelease(addition))
+	require.NoError(t, err)
+	require.Len(t, applied, 1)
 	require.NoError(t, migrations.Check(t.Context(), db, cfg))
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
 
-	testenv.Exec(t, db, add, "new_layout", true)
+	_, err = s.Migrate(t.Context(), laterRelease(addition, breakage, `DROP TABLE {schema}.added;`))
+	require.NoError(t, err)
 	for _, err := range []error{migrations.Check(t.Context(), db, cfg), migrations.Up(t.Context(), db, cfg)} {
 		require.ErrorIs(t, err, migrations.ErrIncompatible)
-		require.ErrorContains(t, err, "new_layout")
+		require.ErrorContains(t, err, fmt.Sprintf("%03d_later", migrations.Version()+2))
 	}
 }
 
@@ -70,16 +93,56 @@ func TestPrintedScriptMakesTheSameSchemaUnderAnyName(t *testing.T) {
 	testenv.Exec(t, db, `SELECT "order".publish('t', NULL, NULL, NULL, '{}')`)
 	require.False(t, testenv.Value[bool](t, db, `SELECT to_regnamespace('tailrace') IS NOT NULL`))
 
-	script, err = migrations.Script(cfg, 1)
-	require.NoError(t, err)
-	_, err = db.Exec(script)
-	require.ErrorContains(t, err, "this script is for schema version 1")
-
 	script, err = migrations.Script(cfg, migrations.Version())
 	require.NoError(t, err)
 	require.Empty(t, script)
 	_, err = migrations.Script(cfg, migrations.Version()+1)
 	require.Error(t, err)
+}
+
+func TestPrintedUpgradeRunsOnlyOnTheVersionBeforeIt(t *testing.T) {
+	db, cfg := empty(t)
+	require.NoError(t, migrations.Up(t.Context(), db, cfg))
+	later := laterRelease(addition, `DROP TABLE IF EXISTS {schema}.added;`)[migrations.Version():]
+
+	_, err := db.Exec(store.MigrationScript("tailrace", later[1:]))
+	require.ErrorContains(t, err, fmt.Sprint("this script is for schema version ", migrations.Version()+1))
+	testenv.Exec(t, db, store.MigrationScript("tailrace", later))
+	_, err = db.Exec(store.MigrationScript("tailrace", later))
+	require.ErrorContains(t, err, fmt.Sprint("this script is for schema version ", migrations.Version()))
+}
+
+func TestUpgradeThatCannotGetItsLockGivesUpAndSaysWhy(t *testing.T) {
+	db, cfg := empty(t)
+	require.NoError(t, migrations.Up(t.Context(), db, cfg))
+	writer, err := db.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer writer.Rollback()
+	testenv.Exec(t, writer, `SELECT tailrace.publish('t', NULL, NULL, NULL, '{}')`)
+
+	_, err = store.New(db, "tailrace").Migrate(t.Context(), laterRelease(addition, `ALTER TABLE {schema}.outbox_events ADD added text;`))
+	require.ErrorContains(t, err, "a long transaction")
+	require.Equal(t, migrations.Version(), testenv.Value[int](t, db, `SELECT max(version) FROM tailrace.migrations`))
+}
+
+func TestDatabaseThatCannotHoldEveryMessageIsRefused(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, map[string]string{"fsync": "off"})
+	testenv.Exec(t, testenv.Open(t, server.URL("postgres")), `CREATE DATABASE latin ENCODING LATIN1 TEMPLATE template0`)
+	err := migrations.Up(t.Context(), testenv.Open(t, server.URL("latin")), config.Config{})
+	require.ErrorContains(t, err, "has the encoding LATIN1")
+}
+
+func TestPayloadLimitThatIsNoNumberIsNamed(t *testing.T) {
+	db, cfg := empty(t)
+	require.NoError(t, migrations.Up(t.Context(), db, cfg))
+	publish := func(limit string) error {
+		_, err := db.Exec(`SET LOCAL tailrace.max_payload_bytes = '` + limit + `'; SELECT tailrace.publish('t', NULL, NULL, NULL, '1234')`)
+		return err
+	}
+	require.ErrorContains(t, publish("2MB"), "tailrace.max_payload_bytes is '2MB'")
+	require.ErrorContains(t, publish(" 3 "), "over the limit of 3:")
+	require.NoError(t, publish("99999999999999999999"))
 }
 
 func TestFunctionsThatActForTheOwnerArePinnedAndNotPublic(t *testing.T) {
@@ -91,13 +154,11 @@ func TestFunctionsThatActForTheOwnerArePinnedAndNotPublic(t *testing.T) {
 		AND (has_function_privilege('public', oid, 'EXECUTE') OR NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false))`))
 }
 
-func TestFilesAreNumberedWithoutGaps(t *testing.T) {
-	files, err := os.ReadDir("sql")
-	require.NoError(t, err)
-	for i, file := range files {
-		number, _, _ := strings.Cut(file.Name(), "_")
-		version, err := strconv.Atoi(number)
-		require.NoError(t, err)
-		require.Equal(t, i+1, version, file.Name())
+func TestVersionsAreNumberedWithoutGaps(t *testing.T) {
+	all := laterRelease()
+	require.Len(t, all, migrations.Version())
+	for _, m := range all {
+		require.True(t, strings.HasPrefix(m.Name, fmt.Sprintf("%03d_", m.Version)), m.Name)
+		require.NotEmpty(t, m.SQL, m.Name)
 	}
 }

@@ -31,7 +31,7 @@ func (s *Store) Audit(ctx context.Context, tx Tx, e AuditEntry) error {
 // Audited runs change in a short transaction, with the audit entry that it
 // returns unless that counts no change. After a deadlock it runs change again.
 func (s *Store) Audited(ctx context.Context, change func(context.Context, Tx) (AuditEntry, error)) (entry AuditEntry, err error) {
-	const deadlockDetected, attempts = "40P01", 5
+	const attempts = 5
 	for range attempts {
 		err = s.short(ctx, func(ctx context.Context, tx Tx) error {
 			if entry, err = change(ctx, tx); err != nil || entry.Changed == 0 {

@@ -72,11 +72,10 @@ func CreateTemporarySlot(name string, timeoutMillis int64) string {
 // ExplainSlot adds the fix to an error from connecting for replication or from
 // making a slot as role.
 func ExplainSlot(err error, role string) error {
-	const insufficientPrivilege, configurationLimit = "42501", "53400"
 	switch SQLState(err) {
 	case insufficientPrivilege:
 		return fmt.Errorf("%w: run ALTER ROLE %s REPLICATION, or grant it your provider's replication role", err, pq.QuoteIdentifier(role))
-	case configurationLimit:
+	case configurationLimitExceeded:
 		return fmt.Errorf("%w: raise max_replication_slots and restart PostgreSQL, or drop a slot that is no longer used", err)
 	}
 	return err

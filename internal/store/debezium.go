@@ -62,7 +62,7 @@ func (s *Store) DropSlot(ctx context.Context, slot string) error {
 // MarkOutbox dates the sequence, as a renewal of the lease does.
 func (s *Store) MarkOutbox(ctx context.Context) (mark Mark, err error) {
 	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		if err := tx.GetContext(ctx, &mark.Seq, s.sql(`SELECT last_value - (NOT is_called)::integer FROM {schema}.outbox_seq`)); err != nil {
+		if err := tx.GetContext(ctx, &mark.Seq, s.sql(lastSeq)); err != nil {
 			return err
 		}
 		return tx.GetContext(ctx, &mark.Xid, `SELECT pg_current_xact_id()::text`)

@@ -1,10 +1,6 @@
 package store
 
-import (
-	"context"
-
-	"github.com/lib/pq"
-)
+import "context"
 
 // Committed is an event that has been seen in the outbox.
 type Committed struct {
@@ -32,7 +28,7 @@ type LogPosition struct {
 // is where WAL is inserted, because a commit can be seen before it is written.
 func (s *Store) LogEnd(ctx context.Context) (LogPosition, error) {
 	return get[LogPosition](ctx, s,
-		`SELECT pg_current_wal_insert_lsn()::text AS lsn, (extract(epoch FROM clock_timestamp()) * 1e6)::bigint AS micros`)
+		`SELECT pg_current_wal_insert_lsn()::text AS lsn, `+micros("clock_timestamp()")+` AS micros`)
 }
 
 // MoveConfirmed moves to history the events in ranges, all of which were seen
@@ -41,24 +37,17 @@ func (s *Store) LogEnd(ctx context.Context) (LogPosition, error) {
 // The time keeps out an event that got one of those numbers anew, after a crash
 // that lost commits.
 func (s *Store) MoveConfirmed(ctx context.Context, fence int64, ranges []Range, position LogPosition, keepPayloads bool) (confirmed bool, err error) {
-	los, his := make(pq.Int64Array, len(ranges)), make(pq.Int64Array, len(ranges))
-	for i, span := range ranges {
-		los[i], his[i] = span.Lo, span.Hi
-	}
+	los, his := bounds(ranges, Unbounded)
 	err = s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
 		err := tx.GetContext(ctx, &confirmed, s.sql(`
 			SELECT EXISTS (SELECT FROM {schema}.debezium_slot WHERE whole AND confirmed_flush_lsn >= $1::text::pg_lsn)`), position.LSN)
 		if err != nil || !confirmed {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL enable_material = off`); err != nil {
-			return err
-		}
-		_, err = s.execIn(ctx, tx, `
+		err = s.move(ctx, tx, `
 			WITH moved AS (
-				DELETE FROM {schema}.outbox_events e
-				USING (SELECT generate_series(lo, hi) AS seen FROM unnest($1::bigint[], $2::bigint[]) AS r (lo, hi)) numbers
-				WHERE e.seq = seen AND extract(epoch FROM e.created_at) * 1e6 <= $3::bigint
+				DELETE FROM {schema}.outbox_events USING unnest($1::bigint[], $2::bigint[]) AS run (lo, hi)
+				WHERE seq BETWEEN run.lo AND run.hi AND `+micros("created_at")+` <= $3::bigint
 				RETURNING `+eventColumns+`)
 			INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, finished_at, discarded)
 			SELECT `+historyValues("$4")+`, now(), false FROM moved`,

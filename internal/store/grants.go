@@ -59,7 +59,7 @@ var Duties = []Duty{
 		on("handlers", "SELECT", "UPDATE"),
 		on("handler_names", "SELECT", "INSERT", "UPDATE"),
 		on("handler_topics", "SELECT", "INSERT", "UPDATE"),
-	}, each("EXECUTE", "default_service", "handler_id", "inbox_claim", "claim"))},
+	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "claim"))},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),
 		on("history_days", "SELECT", "INSERT", "UPDATE"),

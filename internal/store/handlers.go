@@ -46,7 +46,7 @@ func (s *Store) RegisterHandlers(ctx context.Context, service string, set []*Reg
 	identify func(service string, known []KnownName) error,
 ) error {
 	return s.short(ctx, func(ctx context.Context, tx Tx) error {
-		if _, err := s.execIn(ctx, tx, `LOCK TABLE {schema}.handler_names IN SHARE ROW EXCLUSIVE MODE`); err != nil {
+		if _, err := s.execIn(ctx, tx, `SELECT {schema}.lock_handlers()`); err != nil {
 			return err
 		}
 		if err := tx.GetContext(ctx, &service, s.sql(`SELECT coalesce(nullif($1, ''), {schema}.default_service())`), service); err != nil {
@@ -100,7 +100,7 @@ func (s *Store) register(ctx context.Context, tx Tx, service string, r *Registra
 		err := tx.GetContext(ctx, &start, s.sql(`
 			INSERT INTO {schema}.handler_topics (handler_id, topic, event_types, start_at) VALUES ($1, $2, $3, CASE WHEN $4 THEN now() END)
 			ON CONFLICT (handler_id, topic) DO UPDATE SET event_types = excluded.event_types, retired = false
-			RETURNING (date_part('epoch', start_at) * 1e6)::bigint`), r.Handler, topic, pq.StringArray(types), r.FromNow)
+			RETURNING `+micros("start_at")), r.Handler, topic, pq.StringArray(types), r.FromNow)
 		if err != nil {
 			return err
 		}

@@ -32,9 +32,9 @@ func historyValues(keep string) string {
 	return eventColumnsNoBody + `, CASE WHEN ` + keep + ` THEN payload END, NOT ` + keep + ` AND payload IS NOT NULL`
 }
 
-// MoveToHistory is the only way out of the outbox, apart from an operator's
-// discard. A row must match by its time of creation as well as by its number:
-// after a failover that lost commits, the number may belong to another event.
+// MoveToHistory takes acknowledged events out of the outbox. A row must match by
+// its time of creation as well as by its number: after a failover that lost
+// commits, the number may belong to another event.
 //
 // This is most of the forwarder's cost. Each run of consecutive numbers is one
 // index scan, whose rows find their acks by subscript, which takes a quarter less
@@ -50,20 +50,26 @@ func (s *Store) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keep
 		his[len(his)-1], created[i], partitions[i], offsets[i] = a.Seq, a.CreatedAt.UnixMicro(), a.Partition, a.Offset
 	}
 	return s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		if _, err := tx.ExecContext(ctx, `SET LOCAL enable_material = off; SET LOCAL work_mem = '16MB'`); err != nil {
-			return err
-		}
-		_, err := s.execIn(ctx, tx, `
+		return s.move(ctx, tx, `
 			WITH moved AS (
 				DELETE FROM {schema}.outbox_events USING unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS run (lo, hi, first)
-				WHERE seq BETWEEN lo AND hi AND `+createdMicros+` = ($4::bigint[])[seq - lo + first]
-				RETURNING `+eventColumns+`, seq - lo + first AS n)
+				WHERE seq BETWEEN run.lo AND run.hi AND `+micros("created_at")+` = ($4::bigint[])[seq - run.lo + run.first]
+				RETURNING `+eventColumns+`, seq - run.lo + run.first AS n)
 			INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, finished_at, discarded, broker_partition, broker_offset)
 			SELECT `+historyValues("$7")+`,
 				now(), false, nullif(($5::integer[])[n], -1), nullif(($6::bigint[])[n], -1) FROM moved`,
 			los, his, firsts, created, partitions, offsets, keepPayloads)
-		return err
 	})
+}
+
+// move runs a statement that takes runs of numbers to history. With the outbox
+// held in memory, the server would compare every row of it with every run.
+func (s *Store) move(ctx context.Context, tx Tx, statement string, args ...any) error {
+	if _, err := tx.ExecContext(ctx, `SET LOCAL enable_material = off; SET LOCAL work_mem = '16MB'`); err != nil {
+		return err
+	}
+	_, err := s.execIn(ctx, tx, statement, args...)
+	return err
 }
 
 // ExtendHistory makes the partitions for the coming week, and counts the new ones.

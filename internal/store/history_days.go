@@ -35,11 +35,10 @@ func (s *Store) DropDay(ctx context.Context, day string) error {
 		_, err := tx.ExecContext(ctx, s.sql(`SELECT {schema}.drop_history(`)+pq.QuoteLiteral(day)+`); COMMIT AND CHAIN`)
 		return err
 	})
-	const lockNotAvailable, deadlock, notInPrerequisiteState = "55P03", "40P01", "55000"
 	switch SQLState(err) {
-	case lockNotAvailable, deadlock:
+	case lockNotAvailable, deadlockDetected:
 		return ErrHistoryInUse
-	case notInPrerequisiteState:
+	case objectNotInPrerequisiteState:
 		return ErrNotArchived
 	}
 	return err

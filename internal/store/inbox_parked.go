@@ -160,11 +160,9 @@ func (s *Store) wakeLanes(ctx context.Context, tx Tx, lanes []Lane, delay time.D
 	return err
 }
 
-const dueMicros = `(date_part('epoch', due_at) * 1e6)::bigint`
-
-const parkedColumns = `message_id, coalesce(lane, 0) AS lane, seq, topic, coalesce(broker_partition, -1) AS broker_partition,
+var parkedColumns = `message_id, coalesce(lane, 0) AS lane, seq, topic, coalesce(broker_partition, -1) AS broker_partition,
 	coalesce(broker_offset, -1) AS broker_offset, key, uuid, headers, payload, attempts, coalesce(crashes, 0) AS crashes, errors,
-	resolved_at IS NOT NULL AS resolved, coalesce(` + dueMicros + `, 0) AS held_until`
+	resolved_at IS NOT NULL AS resolved, coalesce(` + micros("due_at") + `, 0) AS held_until`
 
 // Take is how to take parked work.
 type Take struct {
@@ -247,7 +245,7 @@ func (s *Store) Settle(ctx context.Context, handler int32, m *Parked, delay time
 		}
 		_, err := s.execIn(ctx, tx, `
 			UPDATE {schema}.inbox SET running = NULL, due_at = CASE WHEN resolved_at IS NULL THEN now() + make_interval(secs => $3) END
-			WHERE handler_id = $1 AND message_id = $2 AND (resolved_at IS NOT NULL OR (running AND `+dueMicros+` = $4))`,
+			WHERE handler_id = $1 AND message_id = $2 AND (resolved_at IS NOT NULL OR (running AND `+micros("due_at")+` = $4))`,
 			handler, m.ID, delay.Seconds(), m.HeldUntil)
 		if err != nil {
 			return err

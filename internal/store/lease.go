@@ -40,6 +40,9 @@ type Mark struct {
 	Rewinds int64
 }
 
+// lastSeq selects the highest number handed out, committed or not.
+const lastSeq = `SELECT last_value - (NOT is_called)::integer FROM {schema}.outbox_seq`
+
 // AcquireLease takes the lease if it is free, has run out by the database's
 // clock or is holder's already, and returns the new fence. It returns
 // ErrDeposed if another holds it.
@@ -57,7 +60,7 @@ func (s *Store) RenewLease(ctx context.Context, fence int64, ttl time.Duration, 
 func (s *Store) writeLease(ctx context.Context, rest string, args ...any) (fence int64, mark Mark, err error) {
 	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The sequence is read first; the update then gives this transaction its id.
-		if err := tx.GetContext(ctx, &mark.Seq, s.sql(`SELECT last_value - (NOT is_called)::integer FROM {schema}.outbox_seq`)); err != nil {
+		if err := tx.GetContext(ctx, &mark.Seq, s.sql(lastSeq)); err != nil {
 			return err
 		}
 		return tx.QueryRowContext(ctx, s.sql(`

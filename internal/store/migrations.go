@@ -85,6 +85,10 @@ func (s *Store) migrations(ctx context.Context, tx Tx) (applied []Migration, err
 // them. Racing replicas take turns, and the later ones find nothing to do.
 func (s *Store) Migrate(ctx context.Context, all []Migration) (missing []Migration, err error) {
 	err = s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
+		// A process that froze here would keep its locks from every writer.
+		if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5s'`); err != nil {
+			return err
+		}
 		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('tailrace migrate ' || $1, 0))`, s.schema); err != nil {
 			return err
 		}
@@ -97,5 +101,11 @@ func (s *Store) Migrate(ctx context.Context, all []Migration) (missing []Migrati
 		_, err = tx.ExecContext(ctx, `SET LOCAL lock_timeout = '5s'; `+MigrationScript(s.schema, missing))
 		return err
 	})
+	switch SQLState(err) {
+	case insufficientPrivilege:
+		err = fmt.Errorf("%w: migrate as the schema's owner, or as a role with CREATE on the database if there is no schema yet", err)
+	case lockNotAvailable:
+		err = fmt.Errorf("%w: a long transaction is using the tables, and nothing was changed: try again when it has ended", err)
+	}
 	return missing, err
 }

@@ -21,9 +21,9 @@ const cancelGrace = time.Second
 // a moment. lib/pq alone asks the server to cancel and then waits for its
 // answer, which on a silent network never comes.
 func Open(databaseURL string) (*sql.DB, error) {
-	cfg, err := pq.NewConfig(databaseURL)
+	cfg, err := ParseURL(databaseURL)
 	if err != nil {
-		return nil, withoutSecrets(err)
+		return nil, err
 	}
 	if cfg.ConnectTimeout == 0 {
 		cfg.ConnectTimeout = 10 * time.Second
@@ -38,12 +38,17 @@ func Open(databaseURL string) (*sql.DB, error) {
 	return db, nil
 }
 
-// withoutSecrets drops the parts of a parse error that can quote the password.
-func withoutSecrets(err error) error {
-	if _, isURL := errors.AsType[*url.Error](err); !isURL && strings.Contains(err.Error(), "sslmode") {
-		return errors.New("its sslmode is unknown: use disable, prefer, require, verify-ca or verify-full")
+// ParseURL reads a database's URL as the pool does. Its error says how to mend the
+// URL, to follow "SETTING is not valid: ". The parser's own can quote the password.
+func ParseURL(databaseURL string) (pq.Config, error) {
+	cfg, err := pq.NewConfig(databaseURL)
+	if err == nil {
+		return cfg, nil
 	}
-	return errors.New("write it as postgres://user:password@host:5432/database, with special characters percent-encoded")
+	if _, isURL := errors.AsType[*url.Error](err); !isURL && strings.Contains(err.Error(), "sslmode") {
+		return pq.Config{}, errors.New("its sslmode is unknown: use disable, prefer, require, verify-ca or verify-full")
+	}
+	return pq.Config{}, errors.New("write it as postgres://user:password@host:5432/database, with special characters percent-encoded")
 }
 
 type connector struct{ cfg pq.Config }

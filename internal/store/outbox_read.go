@@ -19,6 +19,15 @@ type Range struct{ Lo, Hi int64 }
 // Unbounded is the Hi of a range with no end.
 const Unbounded = math.MaxInt64
 
+// bounds gives ranges as two parameters, with none reaching past upTo.
+func bounds(ranges []Range, upTo int64) (los, his pq.Int64Array) {
+	los, his = make(pq.Int64Array, len(ranges)), make(pq.Int64Array, len(ranges))
+	for i, span := range ranges {
+		los[i], his[i] = span.Lo, min(span.Hi, upTo)
+	}
+	return los, his
+}
+
 // Snapshot says which transactions a view cannot see: those in Running, and
 // all from Xmax on.
 type Snapshot struct {
@@ -55,10 +64,9 @@ type View struct {
 	failed int
 }
 
-// ViewOutbox runs fn on one snapshot of the outbox.
+// ViewOutbox runs fn on one snapshot of the outbox. The caller bounds the time: a
+// read may have to cross any number of dead rows.
 func (s *Store) ViewOutbox(ctx context.Context, fn func(context.Context, *View) error) error {
-	ctx, cancel := context.WithTimeout(ctx, Timeout)
-	defer cancel()
 	return s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
 		v, snapshot := &View{store: s, tx: tx}, ""
 		err := tx.QueryRowContext(ctx, s.sql(`SELECT snapshot, last_seq, epoch, failed FROM {schema}.outbox_view()`)).
@@ -87,9 +95,6 @@ type Read struct {
 // passOver bounds the rows that one read looks at and leaves out, so that a
 // long run of held events cannot outlast the timeout.
 const passOver = 100_000
-
-// createdMicros reads the same in every date style, and is cheap to parse.
-const createdMicros = `(date_part('epoch', created_at) * 1e6)::bigint`
 
 // notHeld is the condition that leaves out failed events and their keys. A few
 // keys are hashed once, which makes a long run of held events several times
@@ -127,17 +132,13 @@ func (v *View) Events(ctx context.Context, r Read) (events []*Event, upTo int64,
 			return nil, 0, err
 		}
 	}
-	los, his := make(pq.Int64Array, len(r.Ranges)), make(pq.Int64Array, len(r.Ranges))
-	for i, span := range r.Ranges {
-		los[i], his[i] = span.Lo, min(span.Hi, upTo)
-	}
-	args[0], args[1] = los, his
+	args[0], args[1] = bounds(r.Ranges, upTo)
 
 	// The lateral join reads range after range, so the rows come in order with no
 	// sort, and the outer limit stops it. scanEvents checks that order.
 	rows, err := v.tx.QueryContext(ctx, v.store.sql(`
 		SELECT e.* FROM unnest($1::bigint[], $2::bigint[]) AS r (lo, hi), LATERAL (
-			SELECT seq, `+createdMicros+`, id, topic, aggregate_type, aggregate_id, event_type,
+			SELECT seq, `+micros("created_at")+`, id, topic, aggregate_type, aggregate_id, event_type,
 				source, content_type, correlation_id, causation_id, traceparent, headers, payload
 			FROM {schema}.outbox_events e WHERE seq BETWEEN r.lo AND r.hi`+filter+` ORDER BY seq LIMIT $3) e
 		LIMIT $3`), args...)
@@ -210,6 +211,8 @@ func (n *nullable) Scan(src any) error {
 // AnySendableBelow reports whether an event below seq, outside the given topics,
 // is waiting to be sent. It reads the table from its start.
 func (s *Store) AnySendableBelow(ctx context.Context, seq int64, except []string) (found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, Timeout)
+	defer cancel()
 	err = s.ViewOutbox(ctx, func(ctx context.Context, v *View) error {
 		return v.tx.GetContext(ctx, &found, s.sql(`SELECT EXISTS (SELECT FROM {schema}.outbox_events e
 			WHERE seq < $1 AND e.topic <> ALL (coalesce($2::text[], '{}'))`+v.notHeld()+`)`), seq, pq.StringArray(except))

@@ -22,9 +22,6 @@ import (
 // Timeout bounds each of the store's own short transactions.
 const Timeout = 15 * time.Second
 
-// maxErrorBytes bounds a stored error text.
-const maxErrorBytes = 4096
-
 // Store is Tailrace's schema in one database.
 type Store struct {
 	db      *sqlx.DB
@@ -143,27 +140,11 @@ func get[T any](ctx context.Context, s *Store, query string, args ...any) (row T
 	return row, err
 }
 
+// micros is the SQL for a time in microseconds since 1970, which reads the same in
+// every date style and is cheap to parse.
+func micros(time string) string { return `(date_part('epoch', ` + time + `) * 1e6)::bigint` }
+
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error {
 	return s.short(ctx, func(context.Context, Tx) error { return nil })
-}
-
-// SQLState returns the server's code for err, whichever driver made it, or "".
-func SQLState(err error) string {
-	var coded interface{ SQLState() string }
-	if errors.As(err, &coded) {
-		return coded.SQLState()
-	}
-	return ""
-}
-
-// Misconfigured reports whether err comes from a missing right or object, which
-// waiting will not mend.
-func Misconfigured(err error) bool {
-	const insufficientPrivilege, undefinedTable, undefinedFunction, invalidSchema = "42501", "42P01", "42883", "3F000"
-	switch SQLState(err) {
-	case insufficientPrivilege, undefinedTable, undefinedFunction, invalidSchema:
-		return true
-	}
-	return false
 }

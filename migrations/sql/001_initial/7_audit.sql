@@ -10,7 +10,10 @@ CREATE TABLE {schema}.audit (
   target        text NOT NULL,
   reason        text NOT NULL,
   changed       bigint NOT NULL,
+  -- The events or messages whose trace shows this row.
   ids           text[] COLLATE "C"
 );
 
 CREATE INDEX audit_ids ON {schema}.audit USING gin (ids);
+
+COMMENT ON TABLE {schema}.audit IS 'Private to Tailrace: what operators have changed.';

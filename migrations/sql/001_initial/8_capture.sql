@@ -1,5 +1,22 @@
 -- Reading the outbox from the database's log: the sources cdc and debezium.
 
+-- Has a row while Debezium is enabled. The row vouches that every event in the
+-- outbox was committed after the slot began, and so is in the slot's stream.
+CREATE TABLE {schema}.debezium (
+  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  slot     text NOT NULL,
+  -- The stream has been seen broken. A new slot of that name does not mend it.
+  lost     boolean NOT NULL DEFAULT false
+);
+
+CREATE VIEW {schema}.debezium_slot AS
+SELECT d.slot, d.lost, coalesce(s.active, false) AS active, s.confirmed_flush_lsn, s.restart_lsn,
+       NOT d.lost AND coalesce(s.wal_status <> 'lost', false) AND EXISTS (
+         SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+         WHERE p.pubname = ('debezium_' || btrim('{schema}', '"'))::name AND p.pubinsert
+           AND r.prrelid = '{schema}.outbox_events'::regclass) AS whole
+FROM {schema}.debezium d LEFT JOIN pg_replication_slots s ON s.slot_name = d.slot AND s.database = current_database();
+
 -- Makes the publication of each source, where it is missing or has lost the
 -- table. They publish inserts alone, so they ask nothing of a delete or an
 -- update, and they cost nothing while no slot reads them. A publication belongs
@@ -33,23 +50,6 @@ BEGIN
   END LOOP;
 END $$;
 
--- Has a row while Debezium is enabled. The row vouches that every event in the
--- outbox was committed after the slot began, and so is in the slot's stream.
-CREATE TABLE {schema}.debezium (
-  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-  slot     text NOT NULL,
-  -- The stream has been seen broken. A new slot of that name does not mend it.
-  lost     boolean NOT NULL DEFAULT false
-);
-
-CREATE VIEW {schema}.debezium_slot AS
-SELECT d.slot, d.lost, coalesce(s.active, false) AS active, s.confirmed_flush_lsn, s.restart_lsn,
-       NOT d.lost AND coalesce(s.wal_status <> 'lost', false) AND EXISTS (
-         SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
-         WHERE p.pubname = ('debezium_' || btrim('{schema}', '"'))::name AND p.pubinsert
-           AND r.prrelid = '{schema}.outbox_events'::regclass) AS whole
-FROM {schema}.debezium d LEFT JOIN pg_replication_slots s ON s.slot_name = d.slot AND s.database = current_database();
-
 -- The connector calls this as it connects. Left to itself it would make a slot
 -- where there is none, and pass over the events that were waiting.
 CREATE FUNCTION {schema}.admit_connector(connector_slot text) RETURNS void
@@ -69,5 +69,7 @@ DO $do$ BEGIN
 EXCEPTION WHEN insufficient_privilege OR feature_not_supported THEN
   NULL;
 END $do$;
+
+COMMENT ON TABLE {schema}.debezium IS 'Private to Tailrace: the slot that Debezium is enabled on.';
 
 REVOKE ALL ON FUNCTION {schema}.create_publications, {schema}.admit_connector FROM PUBLIC;

@@ -1,38 +1,4 @@
--- The inbox: who the handlers are, and what each has done with each message.
-
-CREATE TABLE {schema}.handlers (
-  id             integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-  name           text COLLATE "C" NOT NULL,
-  -- Fixed at the first registration, so that a rename keeps the offsets. Null
-  -- for a handler that subscribes by its own means.
-  consumer_group text,
-  registered_at  timestamptz NOT NULL DEFAULT now(),
-  -- Set while the latest start of its service came without it.
-  retired_at     timestamptz
-);
-
--- Every name that a handler has had. During a rolling deploy the old name and
--- the new one lead to the same inbox rows.
-CREATE TABLE {schema}.handler_names (
-  name       text COLLATE "C" PRIMARY KEY,
-  handler_id integer NOT NULL REFERENCES {schema}.handlers,
-  -- The services that have run it under this name, the latest last.
-  services   text[] NOT NULL DEFAULT '{}'
-);
-
-CREATE TABLE {schema}.handler_topics (
-  handler_id    integer NOT NULL REFERENCES {schema}.handlers,
-  topic         text COLLATE "C" NOT NULL,
-  -- Null when the handler takes every type.
-  event_types   text[],
-  -- For a handler that starts from "now": that moment, and the offset in each
-  -- partition that it turned out to mean.
-  start_at      timestamptz,
-  start_offsets jsonb,
-  -- Set while the handler's latest registration came without this topic.
-  retired       boolean NOT NULL DEFAULT false,
-  PRIMARY KEY (handler_id, topic)
-);
+-- The inbox: what each handler has done with each message.
 
 -- One row for each handler and message. A row that was applied at once has only
 -- the first four columns. It has no foreign key, which would lock the handler's
@@ -69,13 +35,19 @@ CREATE TABLE {schema}.inbox (
   uuid             bytea,
   headers          jsonb,
   payload          bytea,
-  PRIMARY KEY (message_id, handler_id)
+  PRIMARY KEY (message_id, handler_id),
+  -- Rows expire by resolved_at, so one that still waits must not have it.
+  CONSTRAINT inbox_state CHECK (
+    CASE WHEN resolved_at IS NULL THEN state = ANY ('{parked,dead}') ELSE state = ANY ('{applied,discarded}') END)
 );
 
 CREATE SEQUENCE {schema}.inbox_seq;
 CREATE INDEX inbox_resolved ON {schema}.inbox (resolved_at) WHERE resolved_at IS NOT NULL;
 CREATE INDEX inbox_lane ON {schema}.inbox (lane, seq) WHERE resolved_at IS NULL OR due_at IS NOT NULL;
 CREATE INDEX inbox_due ON {schema}.inbox (handler_id, due_at) WHERE due_at IS NOT NULL;
+
+-- For erasing. A key can be too long for an index; a row applied at once has none.
+CREATE INDEX inbox_key ON {schema}.inbox (sha256(key)) WHERE key IS NOT NULL;
 
 -- Messages that a process is trying as its first of a partition. A row that
 -- outlives its process shows which message that process may have died of.
@@ -88,24 +60,6 @@ CREATE TABLE {schema}.inbox_probation (
   started_at timestamptz NOT NULL DEFAULT now(),
   PRIMARY KEY (handler_id, message_id)
 );
-
--- Returns the id of a handler's name, and records the name if it is new.
-CREATE FUNCTION {schema}.handler_id(handler text) RETURNS integer
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
-AS $$
-DECLARE
-  known integer := (SELECT n.handler_id FROM {schema}.handler_names n WHERE n.name = handler);
-BEGIN
-  IF known IS NULL THEN
-    LOCK TABLE {schema}.handler_names IN SHARE ROW EXCLUSIVE MODE;
-    known := (SELECT n.handler_id FROM {schema}.handler_names n WHERE n.name = handler);
-  END IF;
-  IF known IS NULL THEN
-    INSERT INTO {schema}.handlers (name) VALUES (handler) RETURNING id INTO known;
-    INSERT INTO {schema}.handler_names (name, handler_id) VALUES (handler, known);
-  END IF;
-  RETURN known;
-END $$;
 
 -- Records messages as applied, in the handler's own transaction, and returns a
 -- letter for each: n if it is new, d if it is a duplicate, h if it is new but
@@ -137,4 +91,33 @@ BEGIN
     FROM unnest(ids, lanes) WITH ORDINALITY AS m (id, lane, n));
 END $$;
 
-REVOKE ALL ON FUNCTION {schema}.handler_id, {schema}.inbox_claim FROM PUBLIC;
+-- For consumers in any language: records in their transaction that a handler has
+-- applied a message, and returns true the first time. It waits only for a
+-- transaction that has claimed the same message.
+CREATE FUNCTION {schema}.claim(handler text, message_id text) RETURNS boolean
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  IF handler IS NULL OR handler !~ '^[A-Za-z0-9._-]+$' OR length(handler) > 100 THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'tailrace: handler %L is not legal: use 1 to 100 letters, digits, dots, underscores and hyphens', left(handler, 110));
+  END IF;
+  IF message_id IS NULL OR message_id = '' THEN
+    RAISE invalid_parameter_value USING MESSAGE =
+      'tailrace: message_id is null or empty: pass the ce_id header, or another id that every copy of the message has';
+  END IF;
+
+  -- A long id becomes the same digest as in Go. With a service on record, a Go
+  -- service has to declare that it takes this handler over.
+  INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state)
+  VALUES ({schema}.name_handler(handler, '{tailrace.claim}'), now(),
+    CASE WHEN octet_length(claim.message_id) <= 255 THEN claim.message_id
+      ELSE 'sha256:' || encode(sha256(convert_to(claim.message_id, 'UTF8')), 'hex') END, 'applied')
+  ON CONFLICT DO NOTHING;
+  RETURN FOUND;
+END $$;
+
+COMMENT ON TABLE {schema}.inbox IS 'Private to Tailrace: applied, parked, dead and discarded messages.';
+COMMENT ON TABLE {schema}.inbox_probation IS 'Private to Tailrace: messages that a process may have died of.';
+
+REVOKE ALL ON FUNCTION {schema}.inbox_claim, {schema}.claim FROM PUBLIC;

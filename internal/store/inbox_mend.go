@@ -38,11 +38,22 @@ func (s *Store) ReplayMessages(ctx context.Context, tx Tx, handler int32, ids []
 // DiscardMessages gives up on a handler's dead or parked messages. Each keeps its
 // bytes until its row expires. The due_at has a drainer move its lane on. One that
 // is being tried is left, as its outside call may be about to succeed.
-func (s *Store) DiscardMessages(ctx context.Context, tx Tx, handler int32, ids []string) (changed []string, err error) {
+func (s *Store) DiscardMessages(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
+	return s.discardMessages(ctx, tx, handler, ids, false)
+}
+
+// DiscardDeadLetters is DiscardMessages for those that are still dead, and so
+// leaves any that were replayed after the operator looked.
+func (s *Store) DiscardDeadLetters(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
+	return s.discardMessages(ctx, tx, handler, ids, true)
+}
+
+func (s *Store) discardMessages(ctx context.Context, tx Tx, handler int32, ids []string, onlyDead bool) (changed []string, err error) {
 	err = tx.SelectContext(ctx, &changed, s.sql(`
 		UPDATE {schema}.inbox SET state = 'discarded', resolved_at = now(), running = NULL, crashes = NULL,
 			due_at = CASE WHEN lane IS NOT NULL THEN now() END
 		WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE
-		RETURNING message_id`), handler, pq.StringArray(ids))
+			AND (state = 'dead' OR NOT $3)
+		RETURNING message_id`), handler, pq.StringArray(ids), onlyDead)
 	return changed, err
 }

@@ -1,0 +1,38 @@
+package store
+
+import "errors"
+
+// The server's codes, under its own names for them.
+const (
+	invalidSchemaName            = "3F000"
+	deadlockDetected             = "40P01"
+	insufficientPrivilege        = "42501"
+	undefinedColumn              = "42703"
+	undefinedFunction            = "42883"
+	undefinedTable               = "42P01"
+	configurationLimitExceeded   = "53400"
+	objectNotInPrerequisiteState = "55000"
+	lockNotAvailable             = "55P03"
+)
+
+// maxErrorBytes bounds a stored error text.
+const maxErrorBytes = 4096
+
+// SQLState returns the server's code for err, whichever driver made it, or "".
+func SQLState(err error) string {
+	var coded interface{ SQLState() string }
+	if errors.As(err, &coded) {
+		return coded.SQLState()
+	}
+	return ""
+}
+
+// Misconfigured reports whether err comes from a missing right or object, which
+// waiting will not mend.
+func Misconfigured(err error) bool {
+	switch SQLState(err) {
+	case insufficientPrivilege, invalidSchemaName, undefinedTable, undefinedColumn, undefinedFunction:
+		return true
+	}
+	return false
+}
