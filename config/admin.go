@@ -19,10 +19,12 @@ type Admin struct {
 	Token string
 	// Auth is your own middleware round the API and dashboard, in place of Token.
 	Auth func(http.Handler) http.Handler
+	// Actor names who made a request that Auth let through, for the audit log.
+	Actor func(*http.Request) string
 	// Hosts are the names, besides loopback, by which the API and dashboard are
 	// reached. Unset, any name will do where there are credentials.
 	Hosts []string
-	// ReadOnly refuses replay and discard.
+	// ReadOnly refuses replay, discard and resend.
 	ReadOnly bool
 	// ProbesOnly leaves the API and dashboard out.
 	ProbesOnly bool
@@ -36,7 +38,7 @@ func (a *Admin) settings() []Setting {
 		token,
 		list("ADMIN_HOSTS", "Admin.Hosts", &a.Hosts,
 			"host names of the API and dashboard, besides loopback; unset, any where there are credentials", tidyHostName),
-		toggle("ADMIN_READ_ONLY", "Admin.ReadOnly", &a.ReadOnly, "refuse replay and discard in the API and dashboard"),
+		toggle("ADMIN_READ_ONLY", "Admin.ReadOnly", &a.ReadOnly, "refuse replay, discard and resend in the API and dashboard"),
 		toggle("ADMIN_PROBES_ONLY", "Admin.ProbesOnly", &a.ProbesOnly, "serve only /healthz, /readyz and /metrics, which need no token"),
 	}
 }
