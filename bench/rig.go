@@ -44,7 +44,7 @@ type rig struct {
 
 func startRig(ctx context.Context, o options) (_ *rig, err error) {
 	r := &rig{options: o}
-	if r.dir, err = os.MkdirTemp("", "tailrace-bench-"); err != nil {
+	if r.dir, err = servers.TempDir("bench"); err != nil {
 		return nil, err
 	}
 	defer func() {

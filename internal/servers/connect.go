@@ -53,7 +53,7 @@ func StartConnect(ctx context.Context, cfg ConnectConfig) (*Connect, error) {
 		return nil, err
 	}
 	c := &Connect{url: "http://" + hostPort(port)}
-	if c.dir, err = os.MkdirTemp("", "tailrace-connect-"); err != nil {
+	if c.dir, err = TempDir("connect"); err != nil {
 		return nil, err
 	}
 	if err = c.configure(jars, "connect-"+strconv.Itoa(port), cfg); err == nil {

@@ -60,7 +60,7 @@ func StartKafka(ctx context.Context, cfg KafkaConfig) (*Kafka, error) {
 	if k.quorumPort, err = FreePort(); err != nil {
 		return nil, err
 	}
-	if k.dir, err = os.MkdirTemp("", "tailrace-kafka-"); err != nil {
+	if k.dir, err = TempDir("kafka"); err != nil {
 		return nil, err
 	}
 	if err := k.start(ctx); err != nil {

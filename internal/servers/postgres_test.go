@@ -2,7 +2,6 @@ package servers_test
 
 import (
 	"context"
-	"database/sql"
 	"fmt"
 	"path/filepath"
 	"testing"
@@ -15,31 +14,19 @@ import (
 	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
-func execute(t *testing.T, db *sql.DB, statement string) {
-	t.Helper()
-	_, err := db.ExecContext(t.Context(), statement)
-	require.NoError(t, err)
-}
-
-func scalar(t *testing.T, db *sql.DB, query string) (value string) {
-	t.Helper()
-	require.NoError(t, db.QueryRowContext(t.Context(), query).Scan(&value))
-	return value
-}
-
 func TestPostgresKeepsCommitsThroughACrash(t *testing.T) {
 	t.Parallel()
 	pg := testenv.Postgres(t, map[string]string{"application_name": "it's set"})
 	db := testenv.Open(t, pg.URL("postgres"))
-	require.Equal(t, "on logical it's set", scalar(t, db,
+	require.Equal(t, "on logical it's set", testenv.Value[string](t, db,
 		"SELECT concat_ws(' ', current_setting('fsync'), current_setting('wal_level'), current_setting('application_name'))"))
-	execute(t, db, "CREATE TABLE kept AS SELECT 'yes' AS answer")
+	testenv.Exec(t, db, "CREATE TABLE kept AS SELECT 'yes' AS answer")
 
 	pg.Crash()
 	require.Error(t, db.Ping())
 	require.NoError(t, pg.Start(t.Context()))
 	require.Contains(t, pg.LogTail(), "automatic recovery")
-	require.Equal(t, "yes", scalar(t, db, "SELECT answer FROM kept"))
+	require.Equal(t, "yes", testenv.Value[string](t, db, "SELECT answer FROM kept"))
 }
 
 func TestFrozenPostgresAnswersOnlyAfterThaw(t *testing.T) {
@@ -72,19 +59,15 @@ func TestPromotedStandbyHasThePrimarysCommits(t *testing.T) {
 	t.Cleanup(standby.Stop)
 
 	db := testenv.Open(t, primary.URL("postgres"))
-	execute(t, db, "ALTER SYSTEM SET synchronous_standby_names = 'spare'")
-	execute(t, db, "SELECT pg_reload_conf()")
-	testenv.Eventually(t, "the standby to be synchronous", func() bool {
-		return scalar(t, db, "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") == "1"
-	})
-	execute(t, db, "CREATE TABLE kept AS SELECT 1 AS n")
-	testenv.Eventually(t, "the standby to have the commit", func() bool {
-		return scalar(t, db, "SELECT flush_lsn >= pg_current_wal_lsn() FROM pg_stat_replication") == "true"
-	})
+	testenv.Exec(t, db, "ALTER SYSTEM SET synchronous_standby_names = 'spare'")
+	testenv.Exec(t, db, "SELECT pg_reload_conf()")
+	testenv.Until(t, db, "SELECT count(*) = 1 FROM pg_stat_replication WHERE sync_state = 'sync'")
+	testenv.Exec(t, db, "CREATE TABLE kept AS SELECT 1 AS n")
+	testenv.Until(t, db, "SELECT flush_lsn >= pg_current_wal_lsn() FROM pg_stat_replication")
 
 	primary.Crash()
 	require.NoError(t, standby.Promote(t.Context()))
-	require.Equal(t, "2", scalar(t, testenv.Open(t, standby.URL("postgres")), "UPDATE kept SET n = n + 1 RETURNING n"))
+	require.Equal(t, "2", testenv.Value[string](t, testenv.Open(t, standby.URL("postgres")), "UPDATE kept SET n = n + 1 RETURNING n"))
 }
 
 func TestBadPostgresSettingIsNamed(t *testing.T) {

@@ -15,14 +15,21 @@ import (
 	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
-func TestServerDiesWithItsParent(t *testing.T) {
-	t.Parallel()
+func TestServerDiesWithItsParentAndItsFilesGoLater(t *testing.T) {
 	const beParent = "TAILRACE_TEST_BE_PARENT"
 	if os.Getenv(beParent) != "" {
 		pg := testenv.Postgres(t, nil)
 		fmt.Println(pg.Addr(), pg.Dir())
 		require.NoError(t, syscall.Kill(os.Getpid(), syscall.SIGKILL))
 	}
+
+	// Apart from other processes, which would remove the orphan's files too soon.
+	tmp, err := servers.UnprivilegedDir("orphans")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(tmp) })
+	t.Setenv("TMPDIR", tmp)
+	inUse, err := servers.TempDir("live")
+	require.NoError(t, err)
 
 	parent, err := servers.StartProcess(servers.ProcessConfig{
 		Path: os.Args[0],
@@ -34,7 +41,6 @@ func TestServerDiesWithItsParent(t *testing.T) {
 	require.ErrorContains(t, parent.Wait(t.Context()), "killed")
 	addr, dataDir, _ := strings.Cut(parent.LogTail(), " ")
 	require.FileExists(t, filepath.Join(dataDir, "PG_VERSION"))
-	t.Cleanup(func() { _ = os.RemoveAll(filepath.Dir(dataDir)) })
 
 	testenv.Eventually(t, "the orphaned server to shut down", func() bool {
 		_, err := os.Stat(filepath.Join(dataDir, "postmaster.pid"))
@@ -42,4 +48,9 @@ func TestServerDiesWithItsParent(t *testing.T) {
 	})
 	_, err = net.Dial("tcp", addr)
 	require.ErrorIs(t, err, syscall.ECONNREFUSED)
+
+	_, err = servers.TempDir("next")
+	require.NoError(t, err)
+	require.NoDirExists(t, filepath.Dir(dataDir))
+	require.DirExists(t, inUse)
 }

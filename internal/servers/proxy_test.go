@@ -91,12 +91,12 @@ func TestSilenceHoldsBytesUntilHeal(t *testing.T) {
 
 func TestDelayAddsLatencyWithoutLimitingThroughput(t *testing.T) {
 	t.Parallel()
-	const delay = 200 * time.Millisecond
+	const delay = time.Second
 	proxy := echoProxy(t)
 	proxy.Delay(delay)
 
-	// Delaying one read after another would take 25 seconds or more.
+	// Delaying one read after another would take over two minutes.
 	start := time.Now()
-	require.NoError(t, echo(dial(t, proxy), 8<<20, 15*time.Second))
+	require.NoError(t, echo(dial(t, proxy), 8<<20, time.Minute))
 	require.GreaterOrEqual(t, time.Since(start), 2*delay)
 }

@@ -9,20 +9,20 @@ import (
 	"syscall"
 )
 
-// UnprivilegedDir creates a temporary directory that belongs to the user whom
-// [ProcessConfig.Unprivileged] programs run as. The caller removes it.
+// UnprivilegedDir is a [TempDir] that belongs to the user whom
+// [ProcessConfig.Unprivileged] programs run as.
 func UnprivilegedDir(name string) (string, error) {
 	owner, err := unprivilegedUser()
 	if err != nil {
 		return "", err
 	}
-	dir, err := os.MkdirTemp("", "tailrace-"+name+"-")
+	dir, err := TempDir(name)
 	if err != nil {
 		return "", err
 	}
 	if owner != nil {
 		if err := os.Chown(dir, int(owner.Uid), int(owner.Gid)); err != nil {
-			return "", errors.Join(err, os.Remove(dir))
+			return "", errors.Join(err, os.RemoveAll(dir))
 		}
 	}
 	return dir, nil
