@@ -7,7 +7,7 @@ TAGS := kafka,debezium,rabbitmq,interop,install
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
 KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./internal/servers)
 
-.PHONY: help demo test test-kafka test-debezium test-rabbitmq test-interop test-install chaos lint api api-record bench dist
+.PHONY: help demo test test-kafka test-debezium test-rabbitmq test-interop test-install fuzz chaos lint api api-record bench dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,9 @@ test-interop: ## Run the NestJS and Spring examples against Tailrace on Apache K
 test-install: ## Install the CLI and the library outside the checkout, as a user would
 	@scripts/need postgresql
 	go test -tags install ./internal/suites/install/...
+
+fuzz: ## Fuzz each parser in turn (FUZZTIME=1m for longer than 5s each)
+	@scripts/fuzz
 
 chaos: ## Inject faults into real processes and check the whole history (ARGS="..." passes flags)
 	@scripts/need postgresql java maven

@@ -38,7 +38,7 @@ func ParseTime(s string, now time.Time) (time.Time, error) {
 		plain := strings.Join(part[1:4], "-") + "T" + beforeZone.ReplaceAllString(strings.TrimSpace(strings.TrimSuffix(part[4], "UTC")), "$1")
 		for _, clock := range []string{"", "15:04", "15:04:05"} {
 			for _, zone := range []string{"", "Z07:00", "Z0700", "Z07"} {
-				if t, err := time.Parse("2006-1-2T"+clock+zone, plain); err == nil && t.After(time.Time{}) {
+				if t, err := time.Parse("2006-1-2T"+clock+zone, plain); err == nil && t.After(time.Time{}) && t.UTC().Year() <= 9999 {
 					return t, nil
 				}
 			}

@@ -39,7 +39,7 @@ func TestATimeThatWouldBeAGuessIsRefused(t *testing.T) {
 }
 
 func FuzzTimeSurvivesFormatting(f *testing.F) {
-	for _, seed := range []string{"2 hours ago", "2026/2/1", "2026-02-01 04:30:00.25 -0500", "0001-01-01T01:00+01", "9999-12-31 23:59:59"} {
+	for _, seed := range []string{"2 hours ago", "2026/2/1", "2026-02-01 04:30:00.25 -0500", "0001-01-01T01:00+01", "9999-12-31 23:59:59", "9999-12-31 23:59 -05"} {
 		f.Add(seed)
 	}
 	now := time.Date(2026, 2, 8, 0, 0, 0, 0, time.UTC)
