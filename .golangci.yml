@@ -67,51 +67,39 @@ linters:
         - name: unexported-return
         - name: var-naming
 
-    # Imports run one way: cmd, handlers, app, the parts, internal/store.
+    # Imports run one way: cmd, handlers, app, the parts, internal/store. The wide rules
+    # list what they leave out, so that a new package is held to them unless it is named.
     depguard:
       rules:
-        handlers:
-          files: ["${base-path}/handlers/**", "!$test"]
+        examples:
+          files: ["${base-path}/{handlers,examples,cmd/orders}/**", "!$test"]
           deny:
-            - {pkg: github.com/tailrace-go/tailrace/cmd, desc: imports run from cmd to handlers}
             - {pkg: github.com/tailrace-go/tailrace/internal, desc: users copy this example into their own module}
 
-        app:
-          files: ["${base-path}/app/**", "!$test"]
+        library:
+          files: [$all, "!$test", "!${base-path}/{cmd,examples}/**"]
           deny:
-            - {pkg: github.com/tailrace-go/tailrace/cmd, desc: imports run from cmd to app}
-            - {pkg: github.com/tailrace-go/tailrace/handlers, desc: imports run from handlers to app}
+            - {pkg: github.com/tailrace-go/tailrace/handlers, desc: the library does not import its example}
 
         parts:
-          files:
-            - "${base-path}/{admin,broker,config,forwarder,middleware,migrations,outbox}/**"
-            - "${base-path}/internal/{housekeeping,store}/**"
-            - "!$test"
+          files: [$all, "!$test", "!${base-path}/{bench,cmd,drivers,examples,handlers,tailracetest,internal/chaos}/**"]
           deny:
             - {pkg: github.com/tailrace-go/tailrace/app, desc: app builds the parts and no part imports it}
-            - {pkg: github.com/tailrace-go/tailrace/cmd, desc: imports run from cmd to the parts}
-            - {pkg: github.com/tailrace-go/tailrace/handlers, desc: imports run from handlers to the parts}
 
         store:
-          files: ["${base-path}/internal/store/**", "!$test"]
+          files: ["${base-path}/internal/{header,logs,store,text,wait}/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/tailrace-go/tailrace/internal/header, github.com/tailrace-go/tailrace/internal/text, github.com/tailrace-go/tailrace/internal/wait]
           deny:
-            - {pkg: github.com/tailrace-go/tailrace/admin, desc: &below the store lies below the parts}
-            - {pkg: github.com/tailrace-go/tailrace/broker, desc: *below}
-            - {pkg: github.com/tailrace-go/tailrace/config, desc: *below}
-            - {pkg: github.com/tailrace-go/tailrace/forwarder, desc: *below}
-            - {pkg: github.com/tailrace-go/tailrace/middleware, desc: *below}
-            - {pkg: github.com/tailrace-go/tailrace/migrations, desc: *below}
-            - {pkg: github.com/tailrace-go/tailrace/outbox, desc: *below}
+            - {pkg: github.com/tailrace-go/tailrace, desc: the store and these helpers lie below the parts}
 
         # What these packages import is linked into every service that uses Tailrace.
         light:
           files:
-            - "${base-path}/{admin,app,config,forwarder,middleware,migrations,outbox}/**"
-            - "${base-path}/broker/*.go"
-            - "${base-path}/broker/kafka/**"
-            - "${base-path}/internal/{housekeeping,store}/**"
-            - "!${base-path}/forwarder/cdc/**"
+            - $all
             - "!$test"
+            - "!${base-path}/{api,bench,broker/amqp,cmd,drivers,examples,forwarder/cdc,tailracetest}/**"
+            - "!${base-path}/internal/{chaos,debezium/sourcetest,servers,testenv}/**"
           deny:
             - {pkg: github.com/ThreeDotsLabs/watermill-amqp, desc: &optional importing app must not link this}
             - {pkg: github.com/jackc, desc: *optional}
