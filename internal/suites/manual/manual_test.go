@@ -105,18 +105,36 @@ func TestSettingsPageListsTheSettings(t *testing.T) {
 	require.Equal(t, table.String(), string(present), "run: go test ./internal/suites/manual -update")
 }
 
-func TestManualNamesOnlyVariablesThatExist(t *testing.T) {
-	var known strings.Builder
+// A variable that is no setting is ignored, so a hint or a test that names one fails silently.
+func TestOnlyVariablesThatExistAreNamed(t *testing.T) {
+	var known []string
 	for _, s := range new(config.Config).Settings() {
-		known.WriteString(s.Name + " " + s.Name + "_FILE ")
-	}
-	for _, source := range files(t, ".go") {
-		known.WriteString(strings.Join(regexp.MustCompile(`"TAILRACE_\w+"`).FindAllString(source, -1), " "))
-	}
-	for path, page := range files(t, ".md", ".yml") {
-		for _, name := range regexp.MustCompile(`TAILRACE_[A-Z_]*[A-Z]\b`).FindAllString(page, -1) {
-			assert.Regexp(t, name+`\b`, known.String(), "%s names it", path)
+		known = append(known, s.Name)
+		if s.Secret {
+			known = append(known, s.Name+"_FILE")
 		}
+	}
+	// Those of the tests and the benchmark, and those that Kafka Connect reads.
+	others := regexp.MustCompile(`^TAILRACE_(TEST|BENCH|DEBEZIUM)_`)
+	for path, content := range files(t, ".md", ".yml", ".go", ".sql", ".html", ".properties") {
+		for _, name := range regexp.MustCompile(`TAILRACE_[A-Z_]*[A-Z]\b`).FindAllString(content, -1) {
+			assert.True(t, slices.Contains(known, name) || others.MatchString(name), "%s names %s, which is no setting", path, name)
+		}
+	}
+}
+
+func TestEachPublicPackageHasAnOverviewAndAnExample(t *testing.T) {
+	private := regexp.MustCompile(`/(internal|cmd|bench|examples|api)(/|$)`)
+	sources := map[string]string{}
+	for path, source := range files(t, ".go") {
+		if dir := filepath.Dir(path); !private.MatchString(dir) {
+			sources[dir] += source
+		}
+	}
+	require.Contains(t, sources, filepath.Join(root, "app"))
+	for dir, source := range sources {
+		assert.True(t, strings.Contains(source, "// Package "+filepath.Base(dir)+" "), "%s has no overview", dir)
+		assert.True(t, strings.Contains(source, "\nfunc Example") || filepath.Base(dir) == "drivers", "%s has no Example", dir)
 	}
 }
 
@@ -128,7 +146,7 @@ func TestImportingAppLinksNothingOptional(t *testing.T) {
 }
 
 func TestNoSourceFileIsOverSixHundredLines(t *testing.T) {
-	for path, source := range files(t, ".go", ".sql", ".js", ".ts", ".java") {
+	for path, source := range files(t, ".go", ".sql", ".js", ".ts", ".java", ".html", ".css") {
 		assert.LessOrEqual(t, strings.Count(source, "\n"), 600, path)
 	}
 }
