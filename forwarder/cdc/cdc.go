@@ -15,14 +15,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/lib/pq"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/store"
 )
 
 // watcher makes a connection and a slot for each call of Watch.
@@ -33,7 +34,8 @@ type watcher struct {
 	timeout time.Duration
 }
 
-// New returns the watcher of cfg's outbox. It does not connect.
+// New returns the watcher of cfg's outbox, for app.WithCDC or
+// [forwarder.WithWatcher]. It does not connect.
 func New(cfg config.Config) (forwarder.Watcher, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {
@@ -43,30 +45,52 @@ func New(cfg config.Config) (forwarder.Watcher, error) {
 	if cfg.CDC.DatabaseURL != "" {
 		w.setting = "TAILRACE_CDC_DATABASE_URL"
 	}
-	url := cmp.Or(cfg.CDC.DatabaseURL, cfg.DatabaseURL)
-	if url == "" {
+	databaseURL := cmp.Or(cfg.CDC.DatabaseURL, cfg.DatabaseURL)
+	if databaseURL == "" {
 		return nil, errors.New("the source cdc makes a connection of its own: " +
 			"set TAILRACE_DATABASE_URL (Config.DatabaseURL) or TAILRACE_CDC_DATABASE_URL (Config.CDC.DatabaseURL)")
 	}
-	if w.conn, err = pgconn.ParseConfig(url); err != nil {
-		// The parser's error can quote the password.
-		return nil, fmt.Errorf("%s is not valid: write it as postgres://user:password@host:5432/database, "+
-			"with special characters percent-encoded, a known sslmode and certificate files that can be read", w.setting)
+	if w.conn, err = streamConfig(databaseURL); err != nil {
+		return nil, fmt.Errorf("%s is not valid: %w", w.setting, err)
 	}
-	// With no sslmode the pool insists on TLS, and pgconn would fall back to plain text.
-	if pool, err := pq.NewConfig(url); err == nil && pool.SSLMode == "" {
-		w.conn.Fallbacks = slices.DeleteFunc(w.conn.Fallbacks, func(f *pgconn.FallbackConfig) bool { return f.TLSConfig == nil })
-	}
-	params := w.conn.RuntimeParams
-	// These are for the pool's driver, and the server would refuse them.
-	for _, name := range []string{"binary_parameters", "disable_prepared_binary_result",
-		"default_query_exec_mode", "statement_cache_capacity", "description_cache_capacity"} {
-		delete(params, name)
-	}
-	params["replication"] = "database"
-	// Never the URL's own name, which synchronous_standby_names might list.
-	params["application_name"] = "tailrace cdc"
 	return w, nil
+}
+
+// streamConfig leads a replication connection where the pool would go, as safely.
+func streamConfig(databaseURL string) (*pgconn.Config, error) {
+	pool, err := store.ParseURL(databaseURL)
+	if err != nil {
+		return nil, err
+	}
+	// With no sslmode the pool insists on TLS, and checks the certificate if it has
+	// an sslrootcert. pgconn would check nothing, and fall back to plain text.
+	if pool.SSLMode == "" {
+		databaseURL = requiringTLS(databaseURL)
+	}
+	conn, err := pgconn.ParseConfig(databaseURL)
+	if err != nil { // its text can quote the password
+		return nil, errors.New("check that its certificate files can be read, and that special characters are percent-encoded")
+	}
+	// pgconn passes on all that it does not know, and the server would refuse the
+	// settings that are meant for lib/pq, or for pgx and its pool.
+	maps.DeleteFunc(conn.RuntimeParams, func(name, _ string) bool {
+		_, forServer := pool.Runtime[name]
+		return !forServer && name != "options" || strings.HasPrefix(name, "pool_") ||
+			name == "default_query_exec_mode" || strings.HasSuffix(name, "_cache_capacity")
+	})
+	conn.RuntimeParams["replication"] = "database"
+	// Never the URL's own name, which synchronous_standby_names might list.
+	conn.RuntimeParams["application_name"] = "tailrace cdc"
+	return conn, nil
+}
+
+func requiringTLS(databaseURL string) string {
+	const mode = "sslmode=require"
+	if !strings.HasPrefix(databaseURL, "postgres://") && !strings.HasPrefix(databaseURL, "postgresql://") {
+		return mode + " " + databaseURL
+	}
+	address, query, _ := strings.Cut(databaseURL, "?")
+	return strings.TrimSuffix(address+"?"+mode+"&"+query, "&")
 }
 
 // Watch implements [forwarder.Watcher].

@@ -54,6 +54,17 @@ func TestItPollsUntilABrokenStreamIsBack(t *testing.T) {
 	}
 }
 
+func TestAPublicationDroppedUnderTheStreamIsNamed(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t), testenv.FakeKafka(t))
+	r.forward()
+	r.awaitStream()
+	testenv.Exec(t, r.DB, `DROP PUBLICATION cdc_tailrace`)
+	r.Publish(r.DB, "a", 1, 10)
+	r.AwaitTrouble("publication cdc_tailrace is missing")
+	r.RequireDelivered()
+}
+
 func TestAnInvalidatedSlotIsReplaced(t *testing.T) {
 	t.Parallel()
 	r := onOwnServer(t, map[string]string{"max_slot_wal_keep_size": "1MB", "fsync": "off"})
@@ -206,14 +217,14 @@ func TestAStalledBrokerDoesNotRestartTheStream(t *testing.T) {
 	t.Parallel()
 	k, kafkaProxy := testenv.ProxiedKafka(t)
 	r := newRig(t, testenv.DatabaseURL(t), k)
-	r.Config.CDC.DatabaseURL = r.Config.DatabaseURL + "&wal_sender_timeout=4s"
+	r.Config.CDC.DatabaseURL = r.Config.DatabaseURL + "&wal_sender_timeout=10s"
 	r.forward()
 	r.awaitStream()
 	slot := testenv.Value[string](t, r.DB, `SELECT slot_name`+ownSlots)
 
 	kafkaProxy.Silence()
 	r.Publish(r.DB, "a", 1, 100)
-	testenv.Until(t, r.DB, `SELECT reply_time > (SELECT max(created_at) FROM tailrace.events) + interval '6s'
+	testenv.Until(t, r.DB, `SELECT reply_time > (SELECT max(created_at) FROM tailrace.events) + interval '12s'
 		FROM pg_stat_replication JOIN pg_replication_slots ON pid = active_pid WHERE slot_name = $1`, slot)
 	kafkaProxy.Heal()
 	r.RequireDelivered()

@@ -14,12 +14,13 @@ import (
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
-// The SQLSTATEs that have a fix of their own.
+// The SQLSTATEs that are told apart.
 const (
-	protocolViolation  = "08P01"
-	syntaxError        = "42601"
-	tooManyConnections = "53300"
-	queryCanceled      = "57014"
+	protocolViolation      = "08P01"
+	syntaxError            = "42601"
+	tooManyConnections     = "53300"
+	notInPrerequisiteState = "55000"
+	queryCanceled          = "57014"
 )
 
 func (w *watcher) connect(ctx context.Context) (*pgconn.PgConn, error) {

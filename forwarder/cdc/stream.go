@@ -76,6 +76,12 @@ func (s *stream) take(msg pgproto3.BackendMessage) error {
 	switch msg := msg.(type) {
 	case *pgproto3.ErrorResponse:
 		return pgconn.ErrorResponseToPgError(msg)
+	case *pgproto3.NoticeResponse:
+		// From PostgreSQL 18 on, a dropped publication is only a warning, and the
+		// stream goes on with nothing in it.
+		if msg.Code == notInPrerequisiteState {
+			return errors.New(msg.Message)
+		}
 	case *pgproto3.CopyDone, *pgproto3.CommandComplete:
 		return errors.New("the server is shutting down")
 	case *pgproto3.CopyData:
