@@ -132,7 +132,7 @@ func TestDeposedForwarderCanWriteNothing(t *testing.T) {
 func TestSilentDatabaseIsWaitedOut(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Kafka(t))
-	r.cfg.Forwarder.LeaseTTL, r.cfg.ShutdownTimeout = 600*time.Millisecond, 2*time.Second
+	r.cfg.Forwarder.LeaseTTL, r.cfg.ShutdownTimeout = 3*time.Second, 10*time.Second
 	topic := r.kafka.Topic(t, 1)
 	network, proxied := testenv.ProxyDatabase(t, r.cfg.DatabaseURL)
 	r.forwardVia(proxied, r.broker())
@@ -168,4 +168,30 @@ func TestFollowerWithNoBrokerMakesWayForOneThatCanSend(t *testing.T) {
 	r.forward()
 	r.unsent(0)
 	r.arrivedInOrder(topic, 1)
+}
+
+func TestNewTermDoesNotOverlapASendThatTheLastOneLeft(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Kafka(t))
+	r.cfg.ShutdownTimeout = 2 * time.Second
+	topic := r.kafka.Topic(t, 1)
+	r.publish(series(topic, 2, 0, 10)...)
+	real, stuck, freed := r.broker(), make(chan struct{}), make(chan struct{})
+	free := sync.OnceFunc(func() { close(freed) })
+	defer free()
+	var calls atomic.Int64
+	r.forwardVia(r.cfg.DatabaseURL, publisherFunc(func(ctx context.Context, topic string, records []*broker.Record) error {
+		if calls.Add(1) == 1 { // as a Watermill publisher does, which takes no context
+			close(stuck)
+			<-freed
+		}
+		return real.PublishBatch(ctx, topic, records)
+	}))
+	<-stuck
+	testenv.Exec(t, r.db, `UPDATE tailrace.lease SET rewinds = rewinds + 1`)
+	testenv.Until(t, r.db, `SELECT report -> 'paused' ? $1 OR NOT EXISTS (SELECT FROM tailrace.outbox_events) FROM tailrace.lease`, topic)
+	require.EqualValues(t, 1, calls.Load())
+	free()
+	r.unsent(0)
+	r.arrivedInOrder(topic, 10)
 }

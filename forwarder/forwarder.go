@@ -4,6 +4,9 @@
 // Run as many as you like on one database: one is active, and the others wait
 // for its lease. An outage of the broker or the database, of any length, only
 // delays events.
+//
+// Package app runs a forwarder for a service, and "tailrace forward" runs one
+// alone. Use this package to run one in a program that has no App.
 package forwarder
 
 import (
@@ -29,44 +32,49 @@ const standbyPause = 250 * time.Millisecond
 
 // Forwarder is one candidate for sending a database's events.
 type Forwarder struct {
-	cfg        config.Config
-	db         *sql.DB
-	store      *store.Store
-	publisher  broker.Publisher
-	observer   func(Send)
-	spans      spans.Tracer
-	watcher    Watcher
-	holder     string
-	nudge      wait.Signal
-	sweepEvery time.Duration
+	options
+	cfg       config.Config
+	db        *sql.DB
+	store     *store.Store
+	publisher broker.Publisher
+	spans     spans.Tracer
+	nudge     wait.Signal
 }
 
-// Option adjusts a [Forwarder].
-type Option func(*Forwarder)
+// Option is a choice for [New].
+type Option func(*options)
 
-// New returns a forwarder from db to publisher. It starts nothing. With the source
-// debezium, publisher may be nil; then nothing is sent until Debezium is enabled.
-func New(db *sql.DB, publisher broker.Publisher, cfg config.Config, options ...Option) (*Forwarder, error) {
+type options struct {
+	observer    func(Send)
+	watcher     Watcher
+	sweepEvery  time.Duration
+	readTimeout time.Duration
+}
+
+// New returns a forwarder from db to publisher. It starts nothing, and the caller
+// closes both after Run. With the source debezium, publisher may be nil; then
+// nothing is sent until Debezium is enabled.
+func New(db *sql.DB, publisher broker.Publisher, cfg config.Config, opts ...Option) (*Forwarder, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {
 		return nil, err
 	}
-	host, _ := os.Hostname() // only a hint for operators
-	f := &Forwarder{
-		cfg: cfg, db: db, spans: spans.New(cfg), store: store.New(db, cfg.Schema), publisher: publisher, nudge: wait.NewSignal(), sweepEvery: time.Minute,
-		holder: fmt.Sprintf("%s pid %d (%.8s)", host, os.Getpid(), uuid.NewString()),
+	o := options{sweepEvery: time.Minute, readTimeout: store.Timeout}
+	for _, opt := range opts {
+		opt(&o)
 	}
-	for _, option := range options {
-		option(f)
-	}
-	if publisher == nil && cfg.Source != config.SourceDebezium {
+	switch {
+	case db == nil:
+		return nil, errors.New("the forwarder has no database: pass a pool, such as app.Open's")
+	case publisher == nil && cfg.Source != config.SourceDebezium:
 		return nil, errors.New("the forwarder has no publisher: pass a broker, such as kafka.New's")
-	}
-	if cfg.Source == config.SourceCDC && f.watcher == nil {
+	case cfg.Source == config.SourceCDC && o.watcher == nil:
 		return nil, errors.New(`TAILRACE_SOURCE (Config.Source) is "cdc", which this program was built without: ` +
-			`pass app.WithCDC(cdc.New) to app.New, or choose polling`)
+			`pass app.WithCDC(cdc.New) to app.New, or forwarder.WithWatcher to forwarder.New, or choose polling`)
 	}
-	return f, nil
+	return &Forwarder{
+		options: o, cfg: cfg, db: db, store: store.New(db, cfg.Schema), publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
+	}, nil
 }
 
 // Nudge says that events have just been committed, which saves them the wait
@@ -75,13 +83,16 @@ func (f *Forwarder) Nudge() { f.nudge.Send() }
 
 // Run forwards, or stands by, until ctx ends. It then finishes the sends in
 // flight, hands the lease over and returns nil. It returns an error only for
-// what waiting cannot mend: a missing migration or right.
+// what waiting cannot mend: [migrations.ErrOutdated], [migrations.ErrIncompatible],
+// or the server's own for a missing right or table.
 func (f *Forwarder) Run(ctx context.Context) error {
 	relay, err := startRelay(f.publisher, f.grace(), f.cfg.Logger)
 	if err != nil {
 		return err
 	}
 	defer relay.stop()
+	host, _ := os.Hostname() // only a hint for operators
+	holder := fmt.Sprintf("%s pid %d (%.8s)", host, os.Getpid(), uuid.NewString())
 
 	for failures, checked := 0, false; ; {
 		began := time.Now()
@@ -90,7 +101,7 @@ func (f *Forwarder) Run(ctx context.Context) error {
 			checked = err == nil
 		}
 		if checked {
-			err = f.serveTerm(ctx, relay)
+			err = f.serveTerm(ctx, holder, relay)
 		}
 		pause := standbyPause
 		switch {
@@ -99,6 +110,9 @@ func (f *Forwarder) Run(ctx context.Context) error {
 		case errors.Is(err, migrations.ErrOutdated), errors.Is(err, migrations.ErrIncompatible):
 			return err
 		case store.Misconfigured(err):
+			if version := migrations.Check(ctx, f.db, f.cfg); errors.Is(version, migrations.ErrIncompatible) {
+				return version // a later release has migrated under this one
+			}
 			return fmt.Errorf("forward from schema %s: %w: migrate it, and grant this role the forwarder's rights", f.cfg.Schema, err)
 		case errors.Is(err, errStartOver):
 			pause = 0

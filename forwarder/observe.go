@@ -22,8 +22,8 @@ type Send struct {
 }
 
 // WithObserver has fn called after each send, from several goroutines. The
-// topic waits while it runs.
-func WithObserver(fn func(Send)) Option { return func(f *Forwarder) { f.observer = fn } }
+// topic waits while it runs. A later observer replaces an earlier one.
+func WithObserver(fn func(Send)) Option { return func(o *options) { o.observer = fn } }
 
 // observedSend is relay.send, with a span around it and the observer after it.
 func (f *Forwarder) observedSend(ctx context.Context, relay *relay, topic string, batch []*store.Event) ([]*broker.Record, error) {

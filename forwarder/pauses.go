@@ -29,7 +29,7 @@ type pause struct {
 	reason   error // nil if nothing is wrong with the topic itself
 	failures int
 	retryAt  time.Time
-	// trying is set while a send is under way whose success ends the pause.
+	// trying means that the pause ends once all that the topic was given is acked.
 	trying bool
 }
 
@@ -57,7 +57,7 @@ func (r *reader) reviewTopics() {
 		reasons := map[string]string{}
 		for topic, p := range r.pauses {
 			if p.reason != nil {
-				reasons[topic] = text.Clip(p.reason.Error(), 1024)
+				reasons[topic] = text.Clip(p.reason.Error(), maxReasonBytes)
 			}
 		}
 		r.reportPaused(reasons)
@@ -76,13 +76,13 @@ func (r *reader) pause(s stoppage) {
 	}
 	r.release(dropped)
 
-	p.reason, p.trying = s.err, s.stillSending
-	if s.err == nil {
+	p.reason, p.trying = s.err, s.err == nil
+	if p.trying { // a send is only slow, or an event was refused
 		return
 	}
 	p.failures++
 	p.retryAt = time.Now().Add(wait.Backoff(firstRetry, lastRetry, p.failures))
-	if p.failures&(p.failures-1) == 0 { // ever more rarely
+	if worthLogging(p.failures) {
 		r.cfg.Logger.Warn("cannot send to a topic; its events wait", "topic", s.topic, "attempts", p.failures, "error", s.err)
 	}
 }

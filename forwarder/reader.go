@@ -16,9 +16,9 @@ const (
 	// minPause lies between reads that are not full, so that a stream of small
 	// commits is taken in batches.
 	minPause = 2 * time.Millisecond
-	// minRows is where the size of a read starts. It doubles from there, because
-	// the server sends all the rows asked for, however large they turn out to be.
-	minRows = 128
+	// A read asks for firstRows while the size of the events is unknown, and for
+	// fewRows when they are small and the outbox is idle.
+	firstRows, fewRows = 16, 128
 	// maxRestless holes in one read make it worth asking for a new mark.
 	maxRestless = 64
 )
@@ -37,8 +37,10 @@ type reader struct {
 	// dropped. It changes only between reads, so reading a row twice is harmless.
 	inFlight      map[int64]int
 	inFlightBytes int
-	rows          int // the size of the next read
-	epoch         string
+
+	rows     int           // the size of the next read
+	patience time.Duration // and the time for it
+	epoch    string
 
 	watching atomic.Bool
 	swept    atomic.Pointer[sweepable]
@@ -47,7 +49,7 @@ type reader struct {
 func newReader(t *term) *reader {
 	return &reader{
 		term: t, room: wait.NewSignal(), holes: newHoles(), pauses: map[string]*pause{}, inFlight: map[int64]int{},
-		rows: min(minRows, t.cfg.Forwarder.BatchSize),
+		rows: min(firstRows, t.cfg.Forwarder.BatchSize), patience: t.readTimeout,
 	}
 }
 
@@ -61,7 +63,7 @@ func (r *reader) run(ctx context.Context) error {
 			continue
 		}
 		r.noteSweepable()
-		found, more, err := r.read(ctx)
+		found, more, err := r.readInTime(ctx)
 		if err != nil {
 			return err
 		}
@@ -102,8 +104,26 @@ func (r *reader) congested() bool {
 	return len(r.inFlight) > (readAhead-1)*limits.BatchSize || r.inFlightBytes > (readAhead-1)*limits.BatchBytes
 }
 
+// readInTime is read with a deadline. No fixed one will do: an old snapshot can
+// keep any number of dead rows in the way, and a new term would only meet them
+// again. So a read that runs out of time is tried again with twice as much.
+func (r *reader) readInTime(ctx context.Context) (found, more bool, err error) {
+	began := time.Now()
+	reading, cancel := context.WithTimeout(ctx, r.patience)
+	defer cancel()
+	found, more, err = r.read(reading)
+	took := time.Since(began)
+	r.patience = max(r.readTimeout, 2*took)
+	if err != nil && reading.Err() != nil && ctx.Err() == nil {
+		r.cfg.Logger.Warn("a read of the outbox ran out of time, and gets more; an old transaction can be the cause", "after", took)
+		r.rows = 1 // in case the events are huge
+		return false, true, nil
+	}
+	return found, more, err
+}
+
 // read makes one pass. It reports whether it found events, and whether it had
-// to stop short of the outbox's end.
+// to stop short of the outbox's end. Wherever it fails, it can be called again.
 func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 	mark := r.latestMark()
 	err = r.store.ViewOutbox(ctx, func(ctx context.Context, view *store.View) error {
@@ -119,13 +139,13 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 		if err != nil {
 			return err
 		}
-		seen, end := make([]int64, len(events)), view.LastSeq
+		seen, end, size := make([]int64, len(events)), view.LastSeq, 0
 		for i, e := range events {
-			seen[i], end = e.Seq, max(end, e.Seq)
+			seen[i], end, size = e.Seq, max(end, e.Seq), size+e.Size()
 		}
 		r.holes.record(view.Snapshot, mark, seen, min(upTo, end))
 		found, more = len(events) > 0, upTo < end
-		r.resize(len(events))
+		r.resize(len(events), size)
 		r.dispatch(events)
 		return r.probeTopics(ctx, view)
 	})
@@ -135,11 +155,20 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 	return found, more, err
 }
 
-func (r *reader) resize(got int) {
-	if got == r.rows {
-		got *= 2
+// resize sets the size of the next read from what the last one got. The server
+// sends every row asked for, and those past BatchBytes are thrown away. So it
+// asks for no more than seem to fit, nor for many more than seem to be there.
+func (r *reader) resize(rows, bytes int) {
+	if rows == 0 {
+		r.rows = min(r.rows, fewRows)
+		return
 	}
-	r.rows = min(max(got+got/8, min(minRows, r.rows)), r.cfg.Forwarder.BatchSize)
+	limits := r.cfg.Forwarder
+	fit := limits.BatchBytes/(bytes/rows) + 1
+	if rows == r.rows {
+		rows *= 2
+	}
+	r.rows = min(max(rows+rows/8, fewRows), fit, limits.BatchSize)
 }
 
 func (r *reader) dispatch(events []*store.Event) {
@@ -159,44 +188,5 @@ func (r *reader) release(seqs []int64) {
 	for _, seq := range seqs {
 		r.inFlightBytes -= r.inFlight[seq]
 		delete(r.inFlight, seq)
-	}
-}
-
-// sweepable is the part of the outbox in which nothing should be waiting.
-type sweepable struct {
-	below  int64
-	except []string
-	at     time.Time
-}
-
-func (r *reader) noteSweepable() {
-	if last := r.swept.Load(); last != nil && time.Since(last.at) < time.Second {
-		return
-	}
-	below := r.holes.floor()
-	for seq := range r.inFlight {
-		below = min(below, seq)
-	}
-	r.swept.Store(&sweepable{below, r.pausedTopics(), time.Now()})
-}
-
-// sweep is the safety net, for rows that come back behind the reader: by hand, or
-// when a server that commits without waiting for its disk crashes. It reads the
-// table from the start, which can be slow, so it runs beside the reader.
-func (r *reader) sweep(ctx context.Context) {
-	for wait.Sleep(ctx, r.sweepEvery) {
-		r.extendHistory(ctx)
-		part := r.swept.Load()
-		if part == nil {
-			continue
-		}
-		stray, err := r.store.AnySendableBelow(ctx, part.below, part.except)
-		if err != nil && ctx.Err() == nil {
-			r.cfg.Logger.Warn("the sweep of the outbox failed", "error", err)
-		}
-		if stray {
-			r.cfg.Logger.Warn("found an unsent event behind the reader; reading the outbox from its start")
-			r.end(errStartOver)
-		}
 	}
 }

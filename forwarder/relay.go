@@ -15,7 +15,10 @@ import (
 	"github.com/tailrace-go/tailrace/internal/logs"
 )
 
-var errUnanswered = errors.New("the publisher neither acknowledged nor refused some events")
+var (
+	errUnanswered   = errors.New("the publisher neither acknowledged nor refused some events")
+	errStillSending = errors.New("an earlier send to the topic was cut short, and the publisher has yet to return from it")
+)
 
 // relay is Watermill's forwarder, on a router of its own. One Watermill message
 // stands for a whole batch, which rides in its context: a message for each event
@@ -34,7 +37,7 @@ type batchKey struct{}
 
 func startRelay(publisher broker.Publisher, closeTimeout time.Duration, log *slog.Logger) (*relay, error) {
 	source := &source{messages: make(chan *message.Message)}
-	forwarder, err := wforwarder.NewForwarder(source, destination{publisher}, logs.Watermill(log),
+	forwarder, err := wforwarder.NewForwarder(source, &destination{publisher: publisher}, logs.Watermill(log),
 		wforwarder.Config{CloseTimeout: closeTimeout})
 	if err != nil {
 		return nil, err
@@ -95,14 +98,27 @@ func (s *source) Close() error {
 
 // destination is the publisher that Watermill's forwarder writes to. A batch can
 // succeed in part, so its outcome travels with it and not as an error.
-type destination struct{ publisher broker.Publisher }
+type destination struct {
+	publisher broker.Publisher
+	sending   sync.Map // the topics with a call under way
+}
 
-func (d destination) Publish(topic string, messages ...*message.Message) error {
+func (d *destination) Publish(topic string, messages ...*message.Message) error {
 	for _, msg := range messages {
 		b := msg.Context().Value(batchKey{}).(*batch)
-		b.err = d.publisher.PublishBatch(msg.Context(), topic, b.records)
+		b.err = d.publishAlone(msg.Context(), topic, b.records)
 	}
 	return nil
 }
 
-func (destination) Close() error { return nil }
+// publishAlone keeps the promise to a publisher that calls for one topic never
+// overlap. The senders cannot: a term does not wait for a call that it cut short.
+func (d *destination) publishAlone(ctx context.Context, topic string, records []*broker.Record) error {
+	if _, busy := d.sending.LoadOrStore(topic, nil); busy {
+		return errStillSending
+	}
+	defer d.sending.Delete(topic)
+	return d.publisher.PublishBatch(ctx, topic, records)
+}
+
+func (*destination) Close() error { return nil }

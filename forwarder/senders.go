@@ -124,10 +124,9 @@ func (s *senders) fail(e *store.Event, reason error) {
 
 // stoppage is a queue that the reader has taken back.
 type stoppage struct {
-	topic        string
-	unsent       []*store.Event
-	err          error
-	stillSending bool
+	topic  string
+	unsent []*store.Event
+	err    error
 }
 
 // takeStopped takes back the queues whose senders have stopped. When room is
@@ -140,7 +139,7 @@ func (s *senders) takeStopped(roomIsShort bool) (taken []stoppage) {
 		if !q.stopped && !slow {
 			continue
 		}
-		taken = append(taken, stoppage{topic, q.waiting, q.err, !q.stopped})
+		taken = append(taken, stoppage{topic, q.waiting, q.err})
 		if q.waiting = nil; q.stopped {
 			delete(s.queues, topic)
 		}

@@ -8,8 +8,12 @@ import (
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
+
+// maxReasonBytes bounds each error's text in the lease's report.
+const maxReasonBytes = 1024
 
 var (
 	errLeaseRanOut = errors.New("the lease ran out before it could be renewed")
@@ -38,14 +42,14 @@ type term struct {
 }
 
 // serveTerm takes the lease and forwards until ctx ends or something goes wrong.
-func (f *Forwarder) serveTerm(ctx context.Context, relay *relay) error {
+func (f *Forwarder) serveTerm(ctx context.Context, holder string, relay *relay) error {
 	t := &term{Forwarder: f, renewNow: wait.NewSignal()}
 	ttl := f.cfg.Forwarder.LeaseTTL
 	t.until = time.Now().Add(ttl)
 	var err error
 	// An answer that a stop cut off could leave the lease taken and unused.
 	asking, cancel := wait.Linger(ctx, f.grace())
-	t.fence, t.mark, err = f.store.AcquireLease(asking, f.holder, ttl, t.report())
+	t.fence, t.mark, err = f.store.AcquireLease(asking, holder, ttl, t.report())
 	cancel()
 	if err != nil {
 		return err
@@ -103,7 +107,7 @@ func (t *term) renew(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if mark.Seq != t.mark.Seq || mark.Rewinds != t.mark.Rewinds {
-		t.Nudge() // a reader that waits for the watcher would not hear of a replay
+		t.Nudge() // a watcher tells of no replay, and a faulty one of nothing
 	}
 	t.until, t.mark = asked.Add(ttl), mark
 	return nil
@@ -131,7 +135,7 @@ func (t *term) report() store.LeaseReport {
 func (t *term) reportTrouble(trouble string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if trouble != t.trouble {
+	if trouble = text.Clip(trouble, maxReasonBytes); trouble != t.trouble {
 		t.trouble = trouble
 		t.renewNow.Send()
 	}
@@ -170,6 +174,9 @@ func (t *term) forward(ctx context.Context, relay *relay) {
 	r.mover.finish()
 	stages.Wait()
 }
+
+// worthLogging picks, ever more rarely, among the failures in a row.
+func worthLogging(failures int) bool { return failures&(failures-1) == 0 }
 
 // extendHistory may fail without harm: partitions are made a week ahead. When
 // one is missing, the move fails and the next term tries again.

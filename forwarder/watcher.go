@@ -14,12 +14,18 @@ import (
 // of its own can lose an event or change an order.
 type Watcher interface {
 	// Watch calls started once it will hear of every later commit, and then
-	// committed after each. It returns when ctx ends or it can watch no more.
+	// committed after each. It returns when ctx ends or it can watch no more,
+	// and is then called again after a pause. Neither function blocks, and both
+	// may be called from any goroutine until Watch returns.
 	Watch(ctx context.Context, started, committed func()) error
 }
 
 // WithWatcher gives the forwarder the watcher to use when its source is cdc.
-func WithWatcher(w Watcher) Option { return func(f *Forwarder) { f.watcher = w } }
+func WithWatcher(w Watcher) Option { return func(o *options) { o.watcher = w } }
+
+// steadyWatch is how long a watch must last for its end to count as a first
+// failure. A stream that breaks as soon as it starts makes a slot each time.
+const steadyWatch = 10 * time.Second
 
 // watch keeps the watcher going. The reader polls whenever it is not.
 func (r *reader) watch(ctx context.Context) {
@@ -28,14 +34,16 @@ func (r *reader) watch(ctx context.Context) {
 	}
 	r.reportTrouble("the stream is starting")
 	for failures := 0; ctx.Err() == nil; {
+		began := time.Now()
 		err := r.watcher.Watch(ctx, func() {
-			failures = 0
 			r.watching.Store(true)
 			r.reportTrouble("")
 			r.cfg.Logger.Info("hearing of commits from the database's log")
 			r.Nudge() // for what was committed before the stream began
 		}, r.Nudge)
-		r.watching.Store(false)
+		if r.watching.Swap(false) && time.Since(began) > steadyWatch {
+			failures = 0
+		}
 		r.Nudge()
 		if ctx.Err() != nil {
 			return
@@ -44,7 +52,7 @@ func (r *reader) watch(ctx context.Context) {
 			err = errors.New("the stream ended")
 		}
 		r.reportTrouble(err.Error())
-		if failures++; failures&(failures-1) == 0 { // ever more rarely
+		if failures++; worthLogging(failures) {
 			r.cfg.Logger.Warn("cannot read the database's log; polling until it is back", "attempts", failures, "error", err)
 		}
 		wait.Sleep(ctx, wait.Backoff(100*time.Millisecond, 10*time.Second, failures))
