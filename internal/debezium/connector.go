@@ -11,8 +11,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/lib/pq"
-
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -87,6 +85,8 @@ func NewConnector(cfg config.Config) (Connector, error) {
 		// Offsets left by an earlier connector of this name lie before the slot.
 		"offset.mismatch.strategy": "trust_slot",
 
+		// The slot's word moves events to history, so the driver must not confirm by itself.
+		"lsn.flush.mode": "connector",
 		// The slot moves only with a commit in its stream, so the heartbeat makes one.
 		"heartbeat.interval.ms":       "1000",
 		"heartbeat.action.query":      store.ConnectorHeartbeat,
@@ -148,10 +148,9 @@ func databaseSettings(cfg config.Config) (map[string]string, error) {
 	if databaseURL == "" {
 		return nil, errors.New("TAILRACE_DATABASE_URL is not set: set it to the database as Kafka Connect reaches it")
 	}
-	db, err := pq.NewConfig(databaseURL)
-	if err != nil { // its text can quote the password
-		return nil, fmt.Errorf("%s is not valid: write it as postgres://user:password@host:5432/database, "+
-			"with special characters percent-encoded and a known sslmode", setting)
+	db, err := store.ParseURL(databaseURL)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not valid: %w", setting, err)
 	}
 	if strings.HasPrefix(db.Host, "/") || strings.HasPrefix(db.Host, "@") {
 		return nil, fmt.Errorf("%s names a Unix socket, which the connector cannot use: give a host and port", setting)

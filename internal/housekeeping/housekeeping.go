@@ -28,7 +28,7 @@ const (
 )
 
 // ErrBusy means that another process is doing housekeeping.
-var ErrBusy = errors.New("another process is doing housekeeping")
+var ErrBusy = errors.New("another process is doing the cleanup")
 
 // Keeper does the housekeeping of one schema.
 type Keeper struct {
@@ -76,7 +76,7 @@ func (k *Keeper) Run(ctx context.Context, failed func()) {
 	for {
 		report, err := k.Pass(ctx)
 		if err != nil && !errors.Is(err, ErrBusy) && ctx.Err() == nil {
-			k.cfg.Logger.WarnContext(ctx, "housekeeping failed, and will be tried again", "error", err)
+			k.cfg.Logger.WarnContext(ctx, "the cleanup failed, and will be tried again", "error", err)
 			failed()
 		}
 		if len(report.DaysInUse) > 0 {
@@ -113,7 +113,7 @@ func (k *Keeper) withLease(ctx context.Context, work func(context.Context) error
 	hold := func(ctx context.Context) error {
 		held, err := k.store.HoldHousekeeping(ctx, holder, leaseTTL)
 		if err != nil {
-			return fmt.Errorf("hold the housekeeping lease: %w", err)
+			return fmt.Errorf("hold the lease on the cleanup: %w", err)
 		}
 		if !held {
 			return ErrBusy
