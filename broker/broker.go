@@ -1,5 +1,12 @@
 // Package broker is what Tailrace asks of a message broker. Packages kafka and
-// amqp provide it, and [Adapt] does for any Watermill publisher and subscriber.
+// amqp provide it, and [Adapter] does for any Watermill publisher and subscriber.
+//
+// A service needs only [Topic], to declare its topics, and [OriginOf], for a
+// message's key and offset. The rest is for a [Broker] of your own, which goes to
+// app.WithBroker, or a [Publisher], which is all that package forwarder needs.
+//
+// The interfaces will gain no method. The structs can gain fields, whose zero
+// values will keep their present meaning, so name the fields that you set.
 package broker
 
 import (
@@ -17,10 +24,13 @@ import (
 type Broker interface {
 	Publisher
 	// Subscriber returns a subscriber for one handler. It waits for the broker
-	// when that is down, and gives each message an [Origin].
+	// when that is down, gives each message an [Origin], and hands over a key's
+	// next message only after the ack of the last. A nacked message comes again.
 	Subscriber(Subscription) (message.Subscriber, error)
 	// CreateTopics creates those that are missing, and leaves the others alone.
+	// Of two with one name, the first counts.
 	CreateTopics(ctx context.Context, topics ...Topic) error
+	// Close is called last, when the subscribers have been closed.
 	Close() error
 }
 
@@ -33,7 +43,8 @@ type Publisher interface {
 	// So after a record that is refused, the rest of its key stays unsent.
 	//
 	// An error means trouble that may pass, and the unsent records will come
-	// again. Calls for different topics can overlap; calls for one never do.
+	// again. Calls for different topics can overlap; calls for one never do. It
+	// returns soon after ctx ends, and does not touch the records afterwards.
 	PublishBatch(ctx context.Context, topic string, records []*Record) error
 }
 
@@ -44,20 +55,24 @@ type Record struct {
 	Key []byte
 	// Payload is nil for a tombstone.
 	Payload []byte
-	// Headers are the ones that Tailrace sets, and Metadata the publisher's.
+	// Headers are the ones that Tailrace sets, and Metadata the event's own. Both
+	// must be sent. [Record.Message] has them in one map.
 	Headers  []Header
 	Metadata message.Metadata
 
 	// Acked is set when the broker holds the record, at Partition and Offset.
-	// Those stay -1 on a broker that has none.
+	// The forwarder presets those to -1, for a broker that has none.
 	Acked     bool
 	Partition int32
 	Offset    int64
-	// Refused is set when the broker will never take this record.
+	// Refused is set when the broker will never take this record. The event then
+	// fails, and holds its key until an operator acts, so an outage must not set it.
 	Refused error
 }
 
-// Message returns r as a Watermill message, with its headers and key as metadata.
+// Message returns r as a Watermill message, with its headers as metadata and its
+// key as the metadata partition_key. A tombstone is a nil payload, which few
+// publishers keep apart from an empty one.
 func (r *Record) Message(ctx context.Context) *message.Message {
 	msg := message.NewMessageWithContext(ctx, r.ID, r.Payload)
 	maps.Copy(msg.Metadata, r.Metadata)
@@ -104,6 +119,7 @@ type Start struct {
 	// At is the moment from which it takes records.
 	At time.Time
 	// Fix takes the offset in each partition that At appears to mean, and returns
-	// the offsets to use: those of the first instance that ever called it.
+	// the offsets to use: those of the first instance that ever called it. If it
+	// is nil, each instance goes by the records' timestamps.
 	Fix func(ctx context.Context, offsets map[int32]int64) (map[int32]int64, error)
 }

@@ -17,7 +17,8 @@ type Origin struct {
 	// Partition and Offset are -1 on a broker that has none.
 	Partition int32
 	Offset    int64
-	// Worker tells apart the lines of work that share a partition.
+	// Worker tells apart the lines of work that share a partition, each of
+	// which has one message or batch in work. See [Subscription.Concurrency].
 	Worker int
 }
 

@@ -47,13 +47,26 @@ func TestBrokerKilledUnderLoadLosesNothing(t *testing.T) {
 	// RabbitMQ saves the name of a new quorum queue lazily, and on 3.10 one that is
 	// killed before then takes no message again.
 	require.NoError(t, node.Control(t.Context(), "eval", "[ok = dets:sync(Table) || Table <- dets:all()]."))
-	sent := inBackground(func() error { return b.PublishBatch(t.Context(), topic, records[1:]) })
+	// What has reached the node mostly outlives a kill, confirmed or not. The last
+	// records are written and never reach it, so only the confirms can save them.
+	proxy, url := testenv.ProxyRabbitMQ(t)
+	distant, load, stranded := newBroker(t, config.RabbitMQ{URL: url, Timeout: patience}), records[1:5990], records[5990:]
+	for _, r := range stranded {
+		r.Key = []byte("stranded " + r.ID)
+	}
+	publish(t, distant, topic, stranded[0])
+	proxy.Silence()
+	sentToNobody := inBackground(func() error { return distant.PublishBatch(t.Context(), topic, stranded[1:]) })
+	sent := inBackground(func() error { return b.PublishBatch(t.Context(), topic, load) })
 	got := newArrivals()
 	got.await(t, messages, 200)
 
 	node.Kill()
-	err := next(t, sent)
+	proxy.Cut()
+	err, strandedErr := next(t, sent), next(t, sentToNobody)
 	require.NoError(t, node.Start(t.Context()))
+	require.Equal(t, stranded[1:], unsent(stranded))
+	require.Error(t, strandedErr)
 	require.Error(t, err, "the kill came after the last send")
 	persevere(t, b, topic, records)
 	got.await(t, messages, len(records))

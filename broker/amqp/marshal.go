@@ -30,8 +30,8 @@ func marshal(r *broker.Record, frameSize int) (amqp091.Publishing, error) {
 	if r.Payload == nil {
 		msg.Metadata[tombstoneHeader] = "true"
 	}
-	const properties, eachHeader = 1400, 6 // bytes at the most, and bytes besides name and value
-	size := properties
+	const properties, eachHeader = 1200, 6 // bytes at the most, and bytes besides name and value
+	size := properties + len(r.ID)
 	for name, value := range msg.Metadata {
 		if len(name) > maxShortString {
 			return amqp091.Publishing{}, fmt.Errorf("a header's name has %d bytes, and RabbitMQ takes %d: use a shorter one", len(name), maxShortString)
@@ -60,7 +60,7 @@ func unmarshal(d amqp091.Delivery) *message.Message {
 	}
 	fallBack(header.ContentType, d.ContentType)
 	fallBack(header.CorrelationID, d.CorrelationId)
-	if d.Headers[header.UUID] == nil {
+	if asText(d.Headers[header.UUID]) == "" {
 		fallBack("id", d.MessageId) // the last place where the inbox looks for an id
 	}
 	for name, value := range d.Headers {

@@ -26,6 +26,7 @@ type conn struct {
 	idleSince time.Time
 }
 
+// close ends any wait: kill one for the socket, and Close one for a quota.
 func (c *conn) close() {
 	c.kill()
 	_ = c.Close() // fails if it never connected
@@ -38,17 +39,20 @@ func (b *Broker) request(ctx context.Context, address string, exchange func(*sar
 	if err != nil {
 		return err
 	}
-	unwatch := context.AfterFunc(ctx, c.kill)
+	unwatch := context.AfterFunc(ctx, c.close)
 	err = exchange(c.Broker)
-	if interrupted := !unwatch(); err == nil && !interrupted {
+	switch interrupted := !unwatch(); {
+	case err == nil && interrupted: // the answer came in time, and counts
+		return nil
+	case err == nil:
 		b.giveBack(c)
 		return nil
+	case interrupted:
+		err = context.Cause(ctx)
+	default:
+		c.close()
+		b.closeIdle(address) // what broke this one has most likely broken them too
 	}
-	c.close()
-	if err == nil {
-		return nil
-	}
-	b.closeIdle(address) // what broke this one has most likely broken them too
 	return fmt.Errorf("broker %s: %w", address, err)
 }
 
@@ -58,15 +62,16 @@ func (b *Broker) borrow(address string) (*conn, error) {
 	if b.closed {
 		return nil, errors.New("the Kafka client is closed")
 	}
-	for len(b.idle[address]) > 0 {
-		last := len(b.idle[address]) - 1
-		c := b.idle[address][last]
-		b.idle[address] = b.idle[address][:last]
-		if time.Since(c.idleSince) < maxIdleTime {
-			return c, nil
-		}
-		c.close()
+	idle := b.idle[address] // the longest idle first
+	for len(idle) > 0 && time.Since(idle[0].idleSince) >= maxIdleTime {
+		idle[0].close()
+		idle = idle[1:]
 	}
+	if last := len(idle) - 1; last >= 0 {
+		b.idle[address] = idle[:last]
+		return idle[last], nil
+	}
+	delete(b.idle, address)
 	life, kill := context.WithCancel(context.Background())
 	c := &conn{Broker: sarama.NewBroker(address), kill: kill}
 	if err := c.Open(b.client.Config(life)); err != nil { // it dials in the background

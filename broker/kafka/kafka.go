@@ -3,6 +3,9 @@
 //
 // It sends with acks from all in-sync replicas and places keys as Java clients
 // do. It reads only committed records, through watermill-kafka's subscriber.
+//
+// Package app makes one from the settings. Call [New] to run a forwarder or a
+// Watermill router of your own.
 package kafka
 
 import (

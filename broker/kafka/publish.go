@@ -18,7 +18,8 @@ import (
 	"github.com/tailrace-go/tailrace/internal/cluster"
 )
 
-// maxBatchBytes keeps a record batch under Kafka's default max.message.bytes.
+// maxBatchBytes keeps a record batch under Kafka's default max.message.bytes. A
+// request has no bound here: the forwarder's batches are well below Kafka's 100 MiB.
 const maxBatchBytes = 1_000_000
 
 // PublishBatch implements [broker.Publisher].

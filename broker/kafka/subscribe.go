@@ -115,7 +115,9 @@ type member struct {
 
 	inner   sarama.ConsumerGroupHandler
 	session atomic.Pointer[session]
-	start   map[int32]int64 // fixed offsets, for a handler that skips the past
+	// start is where a handler that skips the past begins. Only Setup writes it.
+	start      map[int32]int64
+	startKnown atomic.Bool
 	// Retries are paced here: watermill-kafka and sarama both retry without a pause.
 	lastTry    time.Time
 	shortTries int
@@ -149,10 +151,11 @@ func (m *member) pace() {
 }
 
 func (m *member) Setup(s sarama.ConsumerGroupSession) (err error) {
-	if m.spec.Start != nil && m.start == nil {
+	if m.spec.Start != nil && !m.startKnown.Load() {
 		if m.start, err = m.broker.startOffsets(s.Context(), m.topic, m.spec.Start); err != nil {
 			return err
 		}
+		m.startKnown.Store(true)
 	}
 	for partition, offset := range m.start {
 		s.MarkOffset(m.topic, partition, offset, "") // it never moves an offset back
@@ -171,6 +174,15 @@ func (m *member) Cleanup(sarama.ConsumerGroupSession) error {
 }
 
 func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	if claim.InitialOffset() == sarama.OffsetOldest {
+		// The group has no offset, or one outside the log. sarama would keep one that is
+		// past the end, commit nothing below it, and jump to it once the log had grown.
+		s.ResetOffset(m.topic, claim.Partition(), 0, "")
+		if _, skipsPast := m.start[claim.Partition()]; skipsPast {
+			m.startKnown.Store(false)
+			return nil // which ends the session, and the next finds the start again
+		}
+	}
 	if m.spec.Concurrency > 1 || m.spec.BatchSize > 1 {
 		m.spread(m.session.Load(), claim)
 		return nil

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/IBM/sarama"
 
@@ -15,7 +16,12 @@ import (
 // client that may not create topics starts once they exist.
 func (b *Broker) CreateTopics(ctx context.Context, topics ...broker.Topic) error {
 	var missing []broker.Topic
+	seen := map[string]bool{}
 	for _, topic := range topics {
+		if seen[topic.Name] {
+			continue
+		}
+		seen[topic.Name] = true
 		metadata, err := b.metadata(ctx, topic.Name)
 		if err != nil {
 			return err
@@ -32,8 +38,8 @@ func (b *Broker) CreateTopics(ctx context.Context, topics ...broker.Topic) error
 		for _, topic := range missing {
 			const brokerDefault = -1
 			detail := &sarama.TopicDetail{
-				NumPartitions:     int32(cmp.Or(topic.Partitions, brokerDefault)),
-				ReplicationFactor: int16(cmp.Or(topic.ReplicationFactor, brokerDefault)),
+				NumPartitions:     int32(min(cmp.Or(topic.Partitions, brokerDefault), math.MaxInt32)),
+				ReplicationFactor: int16(min(cmp.Or(topic.ReplicationFactor, brokerDefault), math.MaxInt16)),
 				ConfigEntries:     map[string]*string{},
 			}
 			for name, value := range topic.Config {
@@ -45,35 +51,4 @@ func (b *Broker) CreateTopics(ctx context.Context, topics ...broker.Topic) error
 		}
 		return errors.Join(errs...)
 	})
-}
-
-// startOffsets returns the offset in each partition at which start begins.
-func (b *Broker) startOffsets(ctx context.Context, topic string, start *broker.Start) (map[int32]int64, error) {
-	offsets := map[int32]int64{}
-	err := b.client.WithAdmin(ctx, func(client sarama.Client, _ sarama.ClusterAdmin) error {
-		partitions, err := client.Partitions(topic)
-		if err != nil {
-			return err
-		}
-		for _, p := range partitions {
-			// The end comes first: read second, it could lie past a record that
-			// arrived between the two questions.
-			end, err := client.GetOffset(topic, p, sarama.OffsetNewest)
-			if err != nil {
-				return err
-			}
-			first, err := client.GetOffset(topic, p, start.At.UnixMilli())
-			if err != nil {
-				return err
-			}
-			if offsets[p] = end; first >= 0 {
-				offsets[p] = min(first, end)
-			}
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	return start.Fix(ctx, offsets)
 }

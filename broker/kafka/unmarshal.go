@@ -29,6 +29,7 @@ func (unmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message, 
 		return msg, nil
 	}
 	maps.DeleteFunc(msg.Metadata, func(name, value string) bool { return value == "" || name == header.Packed })
+	maps.DeleteFunc(own, func(name, _ string) bool { return header.Reserved(name) }) // only a foreign record has one
 	maps.Copy(msg.Metadata, own)
 	msg.Metadata[header.CorrelationID] = cmp.Or(msg.Metadata[header.CorrelationID], msg.UUID)
 	return msg, nil

@@ -15,7 +15,7 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 )
 
-// Version is the oldest Kafka that Tailrace works with.
+// Version is that of the protocol that Tailrace speaks.
 var Version = sarama.V2_8_0_0
 
 // Client is the way to one cluster. It keeps no connection, so it needs no closing.
@@ -116,6 +116,7 @@ var fixes = map[sarama.KError]string{
 	sarama.ErrTopicAuthorizationFailed:     "grant this client access to the topic",
 	sarama.ErrNotEnoughReplicas:            "bring replicas back until min.insync.replicas is met",
 	sarama.ErrNotEnoughReplicasAfterAppend: "bring replicas back until min.insync.replicas is met",
+	sarama.ErrInvalidTimestamp:             "set this machine's clock, or widen the topic's message.timestamp limits",
 	sarama.ErrMessageSizeTooLarge:          "raise the topic's max.message.bytes and replay the event, or discard it",
 	sarama.ErrMessageSetSizeTooLarge:       "raise the topic's segment.bytes and replay the event, or discard it",
 	sarama.ErrInvalidRecord:                "a compacted topic, for one, takes no record without a key",

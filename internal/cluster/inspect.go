@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/IBM/sarama"
 )
@@ -27,7 +29,7 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 			var n int64
 			var err error
 			if err = ctx.Err(); err == nil && spans[r.Topic] == nil {
-				spans[r.Topic], err = spansOf(client, admin, r.Topic)
+				spans[r.Topic], err = Spans(client, admin, r.Topic)
 			}
 			if err == nil {
 				n, err = lagOf(admin, r, spans[r.Topic])
@@ -49,10 +51,7 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 }
 
 func lagOf(admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64, err error) {
-	var partitions []int32
-	for p := range spans {
-		partitions = append(partitions, p)
-	}
+	partitions := slices.Collect(maps.Keys(spans))
 	committed, err := admin.ListConsumerGroupOffsets(r.Group, map[string][]int32{r.Topic: partitions})
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
 		return 0, err
@@ -72,7 +71,8 @@ func lagOf(admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64
 // Span is the offsets that a partition holds: from First to just before End.
 type Span struct{ First, End int64 }
 
-func spansOf(client sarama.Client, admin sarama.ClusterAdmin, topic string) (map[int32]Span, error) {
+// Spans returns the span of each partition of topic.
+func Spans(client sarama.Client, admin sarama.ClusterAdmin, topic string) (map[int32]Span, error) {
 	partitions, err := client.Partitions(topic)
 	if err != nil {
 		return nil, err

@@ -96,7 +96,7 @@ func (o *opening) handshakeRefusal(code sarama.KError) error {
 		return fmt.Errorf("the broker does not offer %s: set TAILRACE_KAFKA_SASL_MECHANISM to one of its sasl.enabled.mechanisms",
 			o.cfg.SASL.Mechanism)
 	case sarama.ErrIllegalSASLState:
-		return errors.New("this listener has no SASL: use the port of one that has, or unset the TAILRACE_KAFKA_SASL settings")
+		return errors.New("this listener has no SASL: use the port of one that has, or unset TAILRACE_KAFKA_SASL_*")
 	}
 	return nil
 }

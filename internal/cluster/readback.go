@@ -35,6 +35,8 @@ func (c *Client) readBack(ctx context.Context, topic string, partition int32, of
 		if err != nil {
 			return err
 		}
+		// A closed socket does not end sarama's wait for a quota.
+		defer context.AfterFunc(ctx, func() { _ = leader.Close() })()
 		if span, err = spanAt(leader, topic, partition); err != nil {
 			return err
 		}

@@ -15,7 +15,7 @@ import (
 
 const (
 	fixClientCertificate = "set TAILRACE_KAFKA_TLS_CERT_FILE and TAILRACE_KAFKA_TLS_KEY_FILE to a current certificate that the broker trusts"
-	fixUnwantedTLS       = "if this listener has no TLS, use the port of one that has, or unset the TAILRACE_KAFKA_TLS settings"
+	fixUnwantedTLS       = "if this listener has no TLS, use the port of one that has, or unset TAILRACE_KAFKA_TLS and TAILRACE_KAFKA_TLS_*"
 )
 
 func usesTLS(cfg config.KafkaTLS) bool { return cfg != config.KafkaTLS{} }

@@ -12,11 +12,14 @@ import (
 )
 
 // Give the result to app.WithBroker.
-func ExampleAdapt() {
+func ExampleAdapter() {
 	pubSub := gochannel.NewGoChannel(gochannel.Config{}, nil)
-	adapted := broker.Adapt(pubSub, func(group string) (message.Subscriber, error) {
-		return pubSub, nil // most brokers need a subscriber for each group
-	})
+	adapted := broker.Adapter{
+		Publisher: pubSub,
+		NewSubscriber: func(broker.Subscription) (message.Subscriber, error) {
+			return pubSub, nil // most brokers need a subscriber for each group
+		},
+	}
 	defer adapted.Close()
 
 	ctx := context.Background()

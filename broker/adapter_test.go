@@ -22,6 +22,13 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+func adapt(pubSub interface {
+	message.Publisher
+	message.Subscriber
+}) broker.Adapter {
+	return broker.Adapter{Publisher: pubSub, NewSubscriber: func(broker.Subscription) (message.Subscriber, error) { return pubSub, nil }}
+}
+
 // unsteady is a gochannel that fails until it has two subscribers, for whom it
 // would keep nothing. Of its later calls, one fails before it has sent and one after.
 type unsteady struct {
@@ -56,7 +63,7 @@ func TestAdaptedPubSubAppliesEachEventOnceAndInOrder(t *testing.T) {
 	testenv.Exec(t, db, `CREATE TABLE effects (seq serial, handler text, n int)`)
 	// Without this setting gochannel delivers in any order.
 	pubSub := &unsteady{GoChannel: gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, nil)}
-	a, err := app.New(db, cfg, app.WithBroker(broker.Adapt(pubSub, func(string) (message.Subscriber, error) { return pubSub, nil })))
+	a, err := app.New(db, cfg, app.WithBroker(adapt(pubSub)))
 	require.NoError(t, err)
 
 	counted := outbox.Define("counts", "Counted", outbox.KeyedBy("parity", func(n int) string { return strconv.Itoa(n % 2) }))
@@ -89,13 +96,15 @@ func TestAdaptedPubSubAppliesEachEventOnceAndInOrder(t *testing.T) {
 
 func TestAdapterRefusesByNameWhatItCannotDo(t *testing.T) {
 	pubSub := gochannel.NewGoChannel(gochannel.Config{}, nil)
-	adapted := broker.Adapt(pubSub, func(string) (message.Subscriber, error) { return pubSub, nil })
+	adapted := adapt(pubSub)
 	defer adapted.Close()
 
 	_, err := adapted.Subscriber(broker.Subscription{Start: &broker.Start{}})
 	require.ErrorContains(t, err, "app.FromNow")
 	_, err = adapted.Subscriber(broker.Subscription{Concurrency: 2})
 	require.ErrorContains(t, err, "app.Concurrency")
-	_, err = broker.Adapt(pubSub, nil).Subscriber(broker.Subscription{})
-	require.ErrorContains(t, err, "no subscriber")
+	_, err = broker.Adapter{}.Subscriber(broker.Subscription{})
+	require.ErrorContains(t, err, "Adapter.NewSubscriber")
+	require.ErrorContains(t, broker.Adapter{}.PublishBatch(t.Context(), "t", []*broker.Record{{}}), "Adapter.Publisher")
+	require.NoError(t, broker.Adapter{}.Close())
 }

@@ -1,0 +1,107 @@
+package kafka_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/testenv"
+)
+
+// patience is spent only by a failing test.
+const patience = time.Minute
+
+func newBroker(t *testing.T, cluster *testenv.Broker) *kafka.Broker {
+	t.Helper()
+	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: patience}, Logger: testenv.Logger(t)})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, b.Close()) })
+	return b
+}
+
+func next[T any](t *testing.T, from <-chan T) (value T) {
+	t.Helper()
+	select {
+	case value = <-from:
+	case <-time.After(patience):
+		require.FailNow(t, "nothing arrived")
+	}
+	return value
+}
+
+// answerProduce has the cluster give one answer of the test's to a send.
+func answerProduce(cluster *testenv.Broker, fill func(*kmsg.ProduceResponse)) {
+	cluster.Fake.ControlKey(kmsg.Produce.Int16(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		response := request.ResponseKind().(*kmsg.ProduceResponse)
+		fill(response)
+		return response, nil, true
+	})
+}
+
+func TestOnlyAVerdictOnTheRecordItselfRefusesIt(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t, kfake.NumBrokers(1))
+	b, topic := newBroker(t, cluster), cluster.Topic(t, 1)
+	var refusals []error
+	for code := int16(-1); code < 140; code++ {
+		if code == 0 {
+			continue
+		}
+		answerProduce(cluster, func(r *kmsg.ProduceResponse) {
+			r.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: []kmsg.ProduceResponseTopicPartition{{ErrorCode: code}}}}
+		})
+		record := &broker.Record{ID: "1"}
+		err := b.PublishBatch(t.Context(), topic, []*broker.Record{record})
+		require.False(t, record.Acked, "code %d", code)
+		require.NotEqual(t, err == nil, record.Refused == nil, "code %d must be trouble or a refusal", code)
+		if record.Refused != nil {
+			refusals = append(refusals, kerr.ErrorForCode(code))
+		}
+	}
+	require.Equal(t, []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord}, refusals)
+}
+
+func TestAnswerThatLeavesThePartitionOutIsNoAck(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t, kfake.NumBrokers(1))
+	b, topic, record := newBroker(t, cluster), cluster.Topic(t, 1), &broker.Record{ID: "1"}
+	answerProduce(cluster, func(*kmsg.ProduceResponse) {})
+	require.ErrorContains(t, b.PublishBatch(t.Context(), topic, []*broker.Record{record}), "leaves it out")
+	require.Equal(t, &broker.Record{ID: "1"}, record)
+}
+
+func TestThrottledSendEndsWithItsContext(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t, kfake.NumBrokers(1))
+	b, topic := newBroker(t, cluster), cluster.Topic(t, 1)
+	answerProduce(cluster, func(r *kmsg.ProduceResponse) {
+		r.ThrottleMillis = int32(time.Hour.Milliseconds())
+		r.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: []kmsg.ProduceResponseTopicPartition{{}}}}
+	})
+	require.NoError(t, b.PublishBatch(t.Context(), topic, []*broker.Record{{ID: "1"}}))
+
+	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+	defer cancel()
+	sent := make(chan error, 1)
+	go func() { sent <- b.PublishBatch(ctx, topic, []*broker.Record{{ID: "2"}}) }()
+	require.ErrorIs(t, next(t, sent), context.DeadlineExceeded)
+}
+
+func TestTopicNamedTwiceIsCreatedAsFirstDeclared(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t)
+	creations := cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.CreateTopics}, Observe: true, Count: -1})
+	for range 2 {
+		require.NoError(t, newBroker(t, cluster).CreateTopics(t.Context(), broker.Topic{Name: "a", Partitions: 2}, broker.Topic{Name: "a", Partitions: 5}))
+	}
+	require.Len(t, cluster.Fake.PartitionInfos("a"), 2)
+	require.EqualValues(t, 1, creations.Hits())
+}
