@@ -4,6 +4,13 @@
 // Each operation is a method of [Admin], and its result marshals to JSON. The
 // command line, the HTTP API and the dashboard are thin layers over them. Every
 // change is recorded in the audit log, in the transaction that makes it.
+//
+// An event is on the outbox's side: unsent, held, failed, published or discarded. A
+// message is on the inbox's side, and has a state for each handler: applied, parked,
+// held, dead or discarded. Results may gain fields, and their strings values.
+//
+// On a schema that this release cannot run on, an operation returns
+// [migrations.ErrOutdated] or [migrations.ErrIncompatible].
 package admin
 
 import (
@@ -83,18 +90,33 @@ func notFound(format string, args ...any) error {
 	return refusal{ErrNotFound, fmt.Sprintf(format, args...)}
 }
 
-// report runs fn on one snapshot of the database.
-func (a *Admin) report(ctx context.Context, fn func(context.Context, *store.Report) error) error {
-	return a.explain(ctx, a.store.Report(ctx, store.Timeout, fn))
+// checkSchema comes first in every operation. On another version's tables a count
+// could be wrong without any error, and a change could do harm.
+func (a *Admin) checkSchema(ctx context.Context) error {
+	return explain(migrations.Check(ctx, a.db, a.cfg))
 }
 
-// explain adds the fix to an error that comes of a missing table or right.
-func (a *Admin) explain(ctx context.Context, err error) error {
-	if !store.Misconfigured(err) {
+// report runs fn on one snapshot of the database.
+func (a *Admin) report(ctx context.Context, timeout time.Duration, fn func(context.Context, *store.Report) error) error {
+	if err := a.checkSchema(ctx); err != nil {
 		return err
 	}
-	if version := migrations.Check(ctx, a.db, a.cfg); errors.Is(version, migrations.ErrOutdated) {
-		return version
+	return explain(a.store.Report(ctx, timeout, fn))
+}
+
+// ask is a report of one query.
+func ask[T any](ctx context.Context, a *Admin, timeout time.Duration, q store.Query) (rows []T, err error) {
+	err = a.report(ctx, timeout, func(ctx context.Context, r *store.Report) error {
+		rows, err = store.Rows[T](ctx, r, q)
+		return err
+	})
+	return rows, err
+}
+
+// explain adds the fix to an error that comes of a missing right.
+func explain(err error) error {
+	if store.Misconfigured(err) {
+		return fmt.Errorf(`%w: run "tailrace doctor" to see what this role lacks`, err)
 	}
-	return fmt.Errorf(`%w: run "tailrace doctor" to see what this role lacks`, err)
+	return err
 }

@@ -43,9 +43,9 @@ func (a *Admin) Audit(ctx context.Context, page Page) (AuditLog, error) {
 			return AuditLog{}, page.unknown()
 		}
 	}
-	entries, err := store.Ask[AuditEntry](ctx, a.store, store.Timeout, store.AuditBefore(before, page.Limit+1))
+	entries, err := ask[AuditEntry](ctx, a, store.Timeout, store.AuditBefore(before, page.Limit+1))
 	if len(entries) > page.Limit {
 		return AuditLog{entries[:page.Limit], strconv.FormatInt(entries[page.Limit-1].ID, 10)}, nil
 	}
-	return AuditLog{Entries: entries}, a.explain(ctx, err)
+	return AuditLog{Entries: entries}, err
 }

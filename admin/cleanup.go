@@ -12,7 +12,7 @@ import (
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
-// Cleanup is what housekeeping did. With an error, it is what was done before
+// Cleanup is what [Admin.Cleanup] did. With an error, it is what was done before
 // that. Days are UTC dates.
 type Cleanup struct {
 	DryRun bool `json:"dry_run"`
@@ -27,12 +27,16 @@ type Cleanup struct {
 	InboxRows int      `json:"inbox_rows"`
 }
 
-// Cleanup does the housekeeping that is due, as a running service does by itself.
-// It asks for no confirmation. A dry run lists the expired days of history.
+// Cleanup drops what is past the retention in this Admin's Config, as a running
+// service does by itself, so give it the services' own. It does not call
+// [Change.Confirm]. A dry run lists the expired days of history.
 func (a *Admin) Cleanup(ctx context.Context, change Change) (Cleanup, error) {
 	c := Cleanup{DryRun: change.DryRun, DaysArchived: []string{}, DaysDropped: []string{}, DaysLeft: []string{}}
 	change, err := change.tidy()
 	if err != nil {
+		return c, err
+	}
+	if err := a.checkSchema(ctx); err != nil {
 		return c, err
 	}
 	keeper, err := housekeeping.New(a.db, a.cfg)
@@ -48,7 +52,7 @@ func (a *Admin) Cleanup(ctx context.Context, change Change) (Cleanup, error) {
 	if err == nil {
 		err = unlisted
 	}
-	return c, a.explain(ctx, err)
+	return c, explain(err)
 }
 
 func (c *Cleanup) catchUp(ctx context.Context, keeper *housekeeping.Keeper) error {
@@ -85,7 +89,7 @@ func (a *Admin) auditCleanup(ctx context.Context, c Cleanup, change Change) erro
 }
 
 // StopArchiving lets history be dropped without an archive again. That lasts
-// until any process that has an archive does housekeeping.
+// until any process that has an archive cleans up.
 func (a *Admin) StopArchiving(ctx context.Context, change Change) error {
 	change, err := change.tidy()
 	if err != nil {
@@ -94,12 +98,12 @@ func (a *Admin) StopArchiving(ctx context.Context, change Change) error {
 	if r := a.cfg.Retention; r.ArchiveDir != "" || r.Archive != nil {
 		return invalid("this process has an archive: unset TAILRACE_ARCHIVE_DIR and Retention.Archive first, here and in every service")
 	}
-	if change.DryRun {
-		return nil
+	if err := a.checkSchema(ctx); err != nil || change.DryRun {
+		return err
 	}
 	_, err = a.store.Audited(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
 		changed, err := a.store.StopArchiving(ctx, tx)
 		return store.AuditEntry{Actor: change.Actor, Action: "stop archiving", Target: "history", Reason: change.Reason, Changed: changed}, err
 	})
-	return a.explain(ctx, err)
+	return explain(err)
 }

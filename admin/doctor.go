@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -18,19 +19,18 @@ func (a *Admin) Doctor(ctx context.Context) (Checkup, error) {
 	if err := a.store.Ping(ctx); err != nil {
 		return Checkup{}, fmt.Errorf("connect to PostgreSQL: %w", err)
 	}
-	d := &doctor{Admin: a}
+	d := &doctor{Admin: a, status: sync.OnceValues(func() (Status, error) { return a.Status(ctx) })}
 	d.run(ctx, "durability", d.checkDurability)
-	if d.run(ctx, "schema", d.checkSchema); d.outdated {
+	if d.run(ctx, "schema", d.checkVersion); d.unusable {
 		return d.Checkup, nil
 	}
 	d.run(ctx, "grants", d.checkGrants)
 	d.run(ctx, "bloat", d.checkBloat)
 	d.run(ctx, "cleanup", d.checkCleanup)
-	if d.run(ctx, "forwarder", d.checkForwarder); d.status != nil {
-		d.run(ctx, "events", d.checkEvents)
-		d.run(ctx, "handlers", d.checkHandlers)
-		d.run(ctx, "slots", d.checkSlots)
-	}
+	d.run(ctx, "forwarder", d.onStatus(d.checkForwarder))
+	d.run(ctx, "events", d.onStatus(d.checkEvents))
+	d.run(ctx, "handlers", d.onStatus(d.checkHandlers))
+	d.run(ctx, "slots", d.onStatus(d.checkSlots))
 	if d.run(ctx, "topics", d.checkTopics); len(d.topics) > 0 {
 		d.run(ctx, "replication", d.checkReplication)
 		d.run(ctx, "size", d.checkSizes)
@@ -45,8 +45,8 @@ type doctor struct {
 	Checkup
 	check string
 
-	outdated bool
-	status   *Status
+	unusable bool // the schema is too old or too new
+	status   func() (Status, error)
 	topics   []usedTopic
 }
 
@@ -64,6 +64,17 @@ func (d *doctor) run(ctx context.Context, name string, check func(context.Contex
 	}
 }
 
+// onStatus makes a check of one that needs only the status.
+func (d *doctor) onStatus(check func(Status) (fine string)) func(context.Context) (string, error) {
+	return func(context.Context) (string, error) {
+		status, err := d.status()
+		if err != nil {
+			return "", err
+		}
+		return check(status), nil
+	}
+}
+
 func (d *doctor) add(severity Severity, message, fix string) {
 	d.Findings = append(d.Findings, Finding{Check: d.check, Severity: severity, Message: message, Fix: fix})
 }
@@ -78,29 +89,26 @@ func (d *doctor) problem(message, fix string) {
 	d.add(SeverityProblem, message, fix)
 }
 
-func (d *doctor) checkSchema(ctx context.Context) (string, error) {
+func (d *doctor) checkVersion(ctx context.Context) (string, error) {
 	err := migrations.Check(ctx, d.db, d.cfg)
-	switch d.outdated = errors.Is(err, migrations.ErrOutdated); {
-	case d.outdated:
+	switch {
+	case errors.Is(err, migrations.ErrOutdated):
+		d.unusable = true
 		d.problem(fmt.Sprintf("schema %s is missing, or older than version %d, so nothing in it was checked", d.cfg.Schema, migrations.Version()),
 			"check TAILRACE_DATABASE_URL and TAILRACE_SCHEMA, then run: tailrace migrate")
 	case errors.Is(err, migrations.ErrIncompatible):
-		d.problem(fmt.Sprintf("a newer release has changed schema %s in a way that this one cannot run on", d.cfg.Schema), "upgrade Tailrace")
+		d.unusable = true
+		d.problem(fmt.Sprintf("a newer release has changed schema %s in a way that this one cannot run on, so nothing in it was checked", d.cfg.Schema), "upgrade Tailrace")
 	case err != nil:
 		return "", err
 	}
-	return fmt.Sprintf("schema %s has version %d", d.cfg.Schema, migrations.Version()), nil
+	return fmt.Sprintf("schema %s suits this release, which needs version %d", d.cfg.Schema, migrations.Version()), nil
 }
 
 // stale is the age from which an unsent event is worth a warning.
 const stale = 5 * time.Minute
 
-func (d *doctor) checkForwarder(ctx context.Context) (string, error) {
-	status, err := d.Status(ctx)
-	if err != nil {
-		return "", err
-	}
-	d.status = &status
+func (d *doctor) checkForwarder(status Status) string {
 	f := status.Forwarder
 	const start = "start the service with a broker in its settings, or run: tailrace forward"
 	switch {
@@ -111,11 +119,11 @@ func (d *doctor) checkForwarder(ctx context.Context) (string, error) {
 	case f.SourceTrouble != "":
 		d.warn(fmt.Sprintf("source %s is not working: %s", f.Source, f.SourceTrouble), "mend that; the forwarder picks the source up again by itself")
 	}
-	return fmt.Sprintf("%s holds the lease, with source %s", f.Holder, f.Source), nil
+	return fmt.Sprintf("%s holds the lease, with source %s", f.Holder, f.Source)
 }
 
-func (d *doctor) checkEvents(context.Context) (string, error) {
-	for _, t := range d.status.Topics {
+func (d *doctor) checkEvents(status Status) string {
+	for _, t := range status.Topics {
 		if t.Paused != "" {
 			d.problem(fmt.Sprintf("topic %s is paused with %d unsent: %s", t.Topic, t.Unsent, t.Paused), "mend that; the topic resumes by itself")
 		}
@@ -123,16 +131,16 @@ func (d *doctor) checkEvents(context.Context) (string, error) {
 			d.problem(fmt.Sprintf("topic %s has %d failed, and %d held behind them", t.Topic, t.Failed, t.Held),
 				"see why, then replay or discard them: tailrace list --topic "+text.ShellWord(t.Topic))
 		}
-		if t.Paused == "" && t.Failed == 0 && d.status.Forwarder.Active && t.OldestUnsentAge.Duration() > stale {
+		if t.Paused == "" && t.Failed == 0 && status.Forwarder.Active && t.OldestUnsentAge.Duration() > stale {
 			d.warn(fmt.Sprintf("topic %s has %d unsent, the oldest for %s, and publishes %.0f a second", t.Topic, t.Unsent, t.OldestUnsentAge, t.Rate),
-				"if tailrace status does not show it shrinking, read the log of "+d.status.Forwarder.Holder)
+				"if tailrace status does not show it shrinking, read the log of "+status.Forwarder.Holder)
 		}
 	}
-	return "no event has failed, and no topic is paused", nil
+	return "no event has failed, and no topic is paused"
 }
 
-func (d *doctor) checkHandlers(context.Context) (string, error) {
-	for _, h := range d.status.Handlers {
+func (d *doctor) checkHandlers(status Status) string {
+	for _, h := range status.Handlers {
 		list := "tailrace list --handler " + text.ShellWord(h.Handler)
 		if h.Dead > 0 {
 			d.problem(fmt.Sprintf("handler %s has %d dead, and %d held", h.Handler, h.Dead, h.Held), "see why, then replay or discard them: "+list)
@@ -145,12 +153,12 @@ func (d *doctor) checkHandlers(context.Context) (string, error) {
 			d.warn(fmt.Sprintf("handler %s has %d parked for another attempt, and %d held", h.Handler, h.Parked, h.Held), "see why: "+list+" --state parked")
 		}
 	}
-	return "no message is parked or dead", nil
+	return "no message is parked or dead"
 }
 
-func (d *doctor) checkSlots(context.Context) (string, error) {
+func (d *doctor) checkSlots(status Status) string {
 	const tooMuch = 1 << 30
-	for _, s := range d.status.Slots {
+	for _, s := range status.Slots {
 		// A slot's name has only letters, digits and underscores.
 		drop := fmt.Sprintf("if nothing needs it: SELECT pg_drop_replication_slot('%s'); for Debezium's: tailrace debezium disable", s.Name)
 		retains := fmt.Sprintf("slot %s retains %s of WAL", s.Name, text.Bytes(s.RetainedBytes))
@@ -163,5 +171,5 @@ func (d *doctor) checkSlots(context.Context) (string, error) {
 			d.warn(retains+", and nothing reads it", "start its reader; "+drop)
 		}
 	}
-	return "no replication slot is idle or far behind", nil
+	return "no replication slot is idle or far behind"
 }

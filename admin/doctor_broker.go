@@ -62,14 +62,18 @@ func (d *doctor) checkTopics(ctx context.Context) (string, error) {
 
 func (d *doctor) usedTopics(ctx context.Context) (map[string]usedTopic, error) {
 	sentTo, err := store.Ask[TopicStatus](ctx, d.store, store.Timeout, store.RecentTopics())
-	if err != nil || d.status == nil {
+	if err != nil {
+		return nil, err
+	}
+	status, err := d.status()
+	if err != nil {
 		return nil, err
 	}
 	used := map[string]usedTopic{}
-	for _, t := range slices.Concat(sentTo, d.status.Topics) {
+	for _, t := range slices.Concat(sentTo, status.Topics) {
 		used[t.Topic] = usedTopic{sentTo: true}
 	}
-	for _, h := range d.status.Handlers {
+	for _, h := range status.Handlers {
 		for _, name := range h.Topics {
 			if !h.Retired {
 				used[name] = usedTopic{sentTo: used[name].sentTo, handled: true}

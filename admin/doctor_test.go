@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
@@ -133,4 +134,54 @@ func TestDoctorNamesAMissingSchemaAndTheRightsThatARoleLacks(t *testing.T) {
 
 	r.configure(func(cfg *config.Config) { cfg.Schema = "elsewhere" })
 	r.requireFindings("problem schema: schema elsewhere is missing", "tailrace migrate")
+}
+
+func TestDoctorSaysWhichChecksItCouldNotMake(t *testing.T) {
+	r := newRig(t).withKafka(testenv.FakeKafka(t))
+	r.publish("absent", "a", 0)
+	r.exec(`ALTER TABLE tailrace.lease RENAME TO gone`)
+
+	for _, check := range []string{"forwarder", "events", "handlers", "slots", "topics"} {
+		found := r.findings(check)
+		require.Len(t, found, 1, check)
+		require.Contains(t, found[0].Message, "could not be checked")
+	}
+}
+
+func TestDoctorFindsWhatWaitsThoughNothingHasFailed(t *testing.T) {
+	r := newRig(t)
+	r.publish("orders", "a", 0)
+	r.deadLetters("stock", 1, "bug %s")
+	r.deadLetters("gone", 1, "bug %s")
+	r.exec(`UPDATE tailrace.outbox_events SET created_at = now() - interval '1 hour';
+		UPDATE tailrace.inbox SET state = 'parked', due_at = now();
+		UPDATE tailrace.handlers SET retired_at = now() WHERE name = 'gone';
+		UPDATE tailrace.lease SET holder = 'slow', acquired_at = now(), expires_at = now() + interval '1 hour',
+			report = '{"source": "cdc", "source_trouble": "no stream"}'`)
+
+	r.requireFindings("warning forwarder: source cdc is not working: no stream", "warning events: topic orders has 1 unsent, the oldest for 1h",
+		"warning handlers: handler stock has 1 parked", "problem handlers: handler gone no longer runs")
+
+	r.exec(`DELETE FROM tailrace.outbox_events; UPDATE tailrace.lease SET expires_at = now()`)
+	r.requireFindings("warning forwarder: no forwarder is running, so new events will wait")
+}
+
+func TestDoctorJudgesATopicsReplicas(t *testing.T) {
+	r := newRig(t).withKafka(testenv.FakeKafka(t))
+	for name, c := range map[string]struct {
+		replicas int16
+		settings map[string]*string
+	}{
+		"alone":   {1, nil},
+		"tight":   {2, map[string]*string{"min.insync.replicas": new("2")}},
+		"short":   {2, map[string]*string{"min.insync.replicas": new("3")}},
+		"unclean": {3, map[string]*string{"min.insync.replicas": new("2"), "unclean.leader.election.enable": new("true")}},
+	} {
+		_, err := kadm.NewClient(r.kafka.Client(t)).CreateTopic(r.ctx, 1, c.replicas, c.settings, name)
+		require.NoError(t, err)
+		r.subscribe(name, name)
+	}
+
+	r.requireFindings("warning replication: topic alone has one replica", "warning replication: topic tight needs all of its 2 replicas",
+		"problem replication: topic short has a partition with 2 in-sync replicas and needs 3", "problem replication: topic unclean lets a replica")
 }

@@ -14,6 +14,7 @@ const eraseBatch = 5000
 
 // Aggregate names what to erase.
 type Aggregate struct {
+	// ID is taken to the letter, spaces included.
 	ID string `json:"id"`
 	// Type, if set, spares the events and messages that name another.
 	Type string `json:"type,omitempty"`
@@ -46,51 +47,60 @@ type Unreached struct {
 // dead letters whole: without its payload, each would later pass for a tombstone.
 func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (Erasure, error) {
 	change, err := change.tidy()
+	if err := cmp.Or(err, change.checkFinal("erase")); err != nil {
+		return Erasure{}, err
+	}
+	if aggregate.ID == "" {
+		return Erasure{}, invalid("the aggregate has no id: give the id of the one to erase")
+	}
+	if err := cmp.Or(checkText("aggregate's id", aggregate.ID), tidyText("aggregate's type", &aggregate.Type)); err != nil {
+		return Erasure{}, err
+	}
+	if err := a.checkSchema(ctx); err != nil {
+		return Erasure{}, err
+	}
+	var e Erasure
+	survey, err := a.survey(ctx, aggregate, &e)
 	if err != nil {
 		return Erasure{}, err
 	}
-	// The survey comes first, so that what moves on meanwhile is reported or erased.
-	aggregate, survey, err := a.surveyErasure(ctx, aggregate)
-	if err != nil {
-		return Erasure{}, err
+	if !survey.Known {
+		return Erasure{}, cmp.Or(blameSpaces("aggregate's id", aggregate.ID), notFound("this database has nothing with %s: check the id; "+
+			"if its history has expired, archives and the broker may still have it", aggregate))
 	}
-	e := Erasure{
-		Result: Result{DryRun: true, Matched: survey.Events + survey.Messages, Events: survey.Events, Messages: survey.Messages},
-		Unreached: Unreached{
-			UnsentEvents: survey.Unsent, ParkedMessages: survey.Parked, DeadLetters: survey.Dead, Topics: survey.Topics,
-		},
-	}
-	if err := a.noteUnreached(ctx, &e); err != nil || change.DryRun {
-		return e, err
+	e.DryRun, e.Matched, e.Events, e.Messages = true, survey.Events+survey.Messages, survey.Events, survey.Messages
+	if change.DryRun {
+		return e, nil
 	}
 	if e.Matched > 0 && change.Confirm != nil && !change.Confirm(e.Result) {
 		return e, ErrDeclined
 	}
 	e.DryRun = false
 	if err := a.eraseInBatches(ctx, aggregate, change, &e.Result); err != nil {
-		return e, a.explain(ctx, err)
+		return e, explain(err)
 	}
-	err = a.noteUnreached(ctx, &e) // an archive may have been begun meanwhile
+	_, err = a.survey(ctx, aggregate, &e)
 	return e, err
 }
 
-// surveyErasure trims the id only if no aggregate has it as it was given.
-func (a *Admin) surveyErasure(ctx context.Context, given Aggregate) (Aggregate, store.ErasureSurvey, error) {
-	if strings.TrimSpace(given.ID) == "" {
-		return given, store.ErasureSurvey{}, invalid("the aggregate has no id: give the id of the one to erase")
+// survey adds to e what is out of reach now. It runs before an erase, for what slips
+// into history behind it, and after, for what was resent or archived meanwhile.
+func (a *Admin) survey(ctx context.Context, aggregate Aggregate, e *Erasure) (store.ErasureSurvey, error) {
+	s, err := a.store.SurveyErasure(ctx, aggregate.erasure())
+	if err != nil {
+		return s, explain(err)
 	}
-	if err := cmp.Or(checkText("aggregate's id", given.ID), tidyText("aggregate's type", &given.Type)); err != nil {
-		return given, store.ErasureSurvey{}, err
+	days, err := a.store.ArchivedDays(ctx)
+	if err != nil {
+		return s, explain(err)
 	}
-	survey, err := a.store.SurveyErasure(ctx, given.erasure())
-	if err != nil || survey.Known {
-		return given, survey, a.explain(ctx, err)
+	was := e.Unreached
+	e.Unreached = Unreached{
+		UnsentEvents: max(was.UnsentEvents, s.Unsent), ParkedMessages: max(was.ParkedMessages, s.Parked), DeadLetters: max(was.DeadLetters, s.Dead),
+		ArchivedDays: days, Topics: s.Topics,
 	}
-	if trimmed := strings.TrimSpace(given.ID); trimmed != given.ID {
-		return a.surveyErasure(ctx, Aggregate{ID: trimmed, Type: given.Type})
-	}
-	return given, survey, notFound("this database has nothing with %s: check the id; "+
-		"if its history has expired, archives and the broker may still have it", given)
+	e.Warnings = e.Unreached.warnings()
+	return s, nil
 }
 
 func (g Aggregate) erasure() store.Erasure {
@@ -118,16 +128,6 @@ func (a *Admin) eraseInBatches(ctx context.Context, aggregate Aggregate, change 
 			return nil
 		}
 	}
-}
-
-func (a *Admin) noteUnreached(ctx context.Context, e *Erasure) error {
-	days, err := a.store.ArchivedDays(ctx)
-	if err != nil {
-		return a.explain(ctx, err)
-	}
-	e.Unreached.ArchivedDays = days
-	e.Warnings = e.Unreached.warnings()
-	return nil
 }
 
 func (u Unreached) warnings() (list []string) {

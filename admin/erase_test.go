@@ -96,10 +96,12 @@ func TestEraseChangesNothingUnlessItIsMeantAndClear(t *testing.T) {
 	preview, err := a.Erase(t.Context(), admin.Aggregate{ID: "42"}, admin.Change{Actor: "on-call", DryRun: true})
 	require.NoError(t, err)
 	require.Equal(t, 6, preview.Matched)
-	_, err = a.Erase(t.Context(), admin.Aggregate{ID: "42"}, admin.Change{Actor: "on-call", Confirm: func(admin.Result) bool { return false }})
+	_, err = a.Erase(t.Context(), admin.Aggregate{ID: "42"}, admin.Change{Actor: "on-call", Reason: "r", Confirm: func(admin.Result) bool { return false }})
 	require.ErrorIs(t, err, admin.ErrDeclined)
+	_, err = a.Erase(t.Context(), admin.Aggregate{ID: "42"}, admin.Change{Actor: "on-call"})
+	require.ErrorContains(t, err, "needs a reason")
 	for aggregate, want := range map[admin.Aggregate]error{
-		{ID: " "}: admin.ErrInvalid, {ID: "4\x002"}: admin.ErrInvalid, {ID: "42", Type: " "}: admin.ErrInvalid,
+		{}: admin.ErrInvalid, {ID: "4\x002"}: admin.ErrInvalid, {ID: "42", Type: " "}: admin.ErrInvalid,
 		{ID: strings.Repeat("4", 2000)}: admin.ErrInvalid, {ID: "4%"}: admin.ErrNotFound, {ID: "43", Type: "order"}: admin.ErrNotFound,
 	} {
 		_, err := a.Erase(t.Context(), aggregate, privacyRequest)
@@ -111,13 +113,29 @@ func TestEraseChangesNothingUnlessItIsMeantAndClear(t *testing.T) {
 	require.Empty(t, r.list("action", "audit"))
 }
 
-func TestEraseTrimsAnIDOnlyIfNoAggregateHasItAsTyped(t *testing.T) {
+func TestEraseNeverTakesAnIDWithSpacesForTheOneWithout(t *testing.T) {
 	r := newRetained(t)
-	for _, id := range []string{"43 ", " 42\r\n"} {
-		_, err := r.admin(config.Retention{}).Erase(t.Context(), admin.Aggregate{ID: id}, privacyRequest)
-		require.NoError(t, err)
+	a := r.admin(config.Retention{})
+
+	_, err := a.Erase(t.Context(), admin.Aggregate{ID: "42 "}, privacyRequest)
+	require.ErrorContains(t, err, "spaces at its ends")
+	_, err = a.Erase(t.Context(), admin.Aggregate{ID: "43 "}, privacyRequest)
+	require.NoError(t, err)
+
+	require.Equal(t, "spaced id", r.list("id", "outbox_history WHERE erased"))
+}
+
+func TestEraseReportsACopyThatWasResentWhileItAsked(t *testing.T) {
+	r := newRetained(t)
+	a, change := r.admin(config.Retention{}), privacyRequest
+	change.Confirm = func(admin.Result) bool {
+		return errorOf(a.Resend(t.Context(), admin.HistoryFilter{Key: "43"}, onCall)) == nil
 	}
-	require.Equal(t, "other id", r.list("id", "outbox_history WHERE payload IS NOT NULL"))
+
+	erasure, err := a.Erase(t.Context(), admin.Aggregate{ID: "43"}, change)
+
+	require.NoError(t, err)
+	require.Equal(t, 1, erasure.Unreached.UnsentEvents)
 }
 
 func TestEraseTakesALargeAggregateInSeveralTransactions(t *testing.T) {

@@ -3,7 +3,9 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,6 +14,8 @@ import (
 )
 
 const maxGroups = 100
+
+var groupID = regexp.MustCompile(`^[0-9a-f]{10}$`)
 
 // itemRow is an Item with its place in a list. An event has handler 0.
 type itemRow struct {
@@ -37,13 +41,16 @@ func (a *Admin) List(ctx context.Context, filter Filter, page Page) (List, error
 		return List{}, page.unknown()
 	}
 	list := List{Items: []Item{}}
-	err = a.report(ctx, func(ctx context.Context, r *store.Report) error {
+	err = a.report(ctx, store.Timeout, func(ctx context.Context, r *store.Report) error {
 		stuck, _, err := filter.resolve(ctx, r)
 		if err != nil {
 			return err
 		}
 		if list.Groups, list.Total, err = readGroups(ctx, r, stuck); err != nil {
 			return err
+		}
+		if list.Total == 0 {
+			return filter.blameSpaces()
 		}
 		rows, err := store.Rows[itemRow](ctx, r, stuck.Items(after.HandlerID, after.Seq, page.Limit+1))
 		if len(rows) > page.Limit {
@@ -113,10 +120,13 @@ func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 	if err != nil {
 		return Details{}, err
 	}
-	stuck := store.Stuck{IDs: spellings(ids), States: []string{string(StateFailed), string(StateDead), string(StateParked), string(StateHeld)}}
-	rows, err := store.Ask[itemRow](ctx, a.store, store.Timeout, stuck.Details())
+	stuck := store.Stuck{IDs: spellings(ids)}
+	for _, state := range stuckStates {
+		stuck.States = append(stuck.States, string(state))
+	}
+	rows, err := ask[itemRow](ctx, a, store.Timeout, stuck.Details())
 	if err != nil {
-		return Details{}, a.explain(ctx, err)
+		return Details{}, err
 	}
 	if len(rows) == 0 {
 		return Details{}, a.notStuck(ctx, ids[0], "is no failed event or unresolved message")
@@ -136,6 +146,9 @@ func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 // the id is instead.
 func (a *Admin) notStuck(ctx context.Context, id, verdict string) error {
 	trace, err := a.Trace(ctx, id)
+	if errors.Is(err, ErrNotFound) && groupID.MatchString(id) {
+		return notFound("no event or message has the id %s, which looks like a group's: choose a group with --group %[1]s", id)
+	}
 	if err != nil {
 		return err
 	}

@@ -26,12 +26,22 @@ func (a *Admin) Replay(ctx context.Context, filter Filter, change Change) (Resul
 
 // Discard gives up on failed events and dead letters, or on the parked or held
 // messages if the filter has that state. What is held behind them follows in
-// order. They can be traced until their retention ends.
+// order. They can be traced until their retention ends. A message that its handler
+// is trying at that moment is left alone.
 func (a *Admin) Discard(ctx context.Context, filter Filter, change Change) (Result, error) {
+	if err := change.checkFinal("discard"); err != nil {
+		return Result{}, err
+	}
 	events := func(ctx context.Context, tx store.Tx, seqs []int64) ([]string, error) {
 		return a.store.DiscardEvents(ctx, tx, seqs, !a.cfg.Retention.OmitPayloads)
 	}
-	return a.mend(ctx, filter, change, remedy{"discard", events, a.store.DiscardMessages})
+	// A dead letter that somebody has replayed since the listing is no longer what
+	// was chosen. A held message may well have become parked, and still is.
+	messages := a.store.DiscardDeadLetters
+	if state := filter.State.tidy(); state == StateParked || state == StateHeld {
+		messages = a.store.DiscardMessages
+	}
+	return a.mend(ctx, filter, change, remedy{"discard", events, messages})
 }
 
 type remedy struct {
@@ -80,9 +90,9 @@ func (a *Admin) mend(ctx context.Context, filter Filter, change Change, r remedy
 		return Result{}, invalid("a held message cannot pass the one before it: replay or discard that one, and it follows")
 	}
 	p := plan{action: r.action, asked: filter.String(), recordIDs: true}
-	err = a.store.Report(ctx, bulkTimeout, func(ctx context.Context, report *store.Report) error { return p.match(ctx, report, filter) })
+	err = a.report(ctx, bulkTimeout, func(ctx context.Context, report *store.Report) error { return p.match(ctx, report, filter) })
 	if err != nil {
-		return Result{}, a.explain(ctx, err)
+		return Result{}, err
 	}
 	if id := firstUnmatched(filter.IDs, p.targets); id != "" {
 		if filter.IDs, filter.All = nil, false; filter.String() != "" {
@@ -114,6 +124,9 @@ func (p *plan) match(ctx context.Context, r *store.Report, filter Filter) error 
 	}
 	if p.Groups, p.Matched, err = readGroups(ctx, r, stuck); err != nil {
 		return err
+	}
+	if p.Matched == 0 {
+		return filter.blameSpaces()
 	}
 	if err := checkBulk(p.Matched); err != nil {
 		return err
@@ -168,7 +181,7 @@ func (a *Admin) carryOut(ctx context.Context, p plan, change Change, apply appli
 			return entry, err
 		})
 		if err != nil {
-			return result, fmt.Errorf("%s stopped after %d of %d: %w", p.action, done, len(p.targets), a.explain(ctx, err))
+			return result, fmt.Errorf("%s stopped after %d of %d: %w", p.action, done, len(p.targets), explain(err))
 		}
 		result.Changed += entry.Changed
 		if done += len(chunk); change.Progress != nil {

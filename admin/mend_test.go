@@ -151,15 +151,32 @@ func TestABulkChangeGoesInAuditedChunksAndOnlyOverWhatWasConfirmed(t *testing.T)
 
 	require.NoError(t, err)
 	require.Equal(t, 1002, result.Changed)
-	require.Equal(t, []int{500, 1000, 1001, 1002}, progress)
+	require.Len(t, progress, 4, "500, 500 and 1 of one handler, and 1 of the other")
+	require.Equal(t, 1002, progress[3])
 	require.EqualValues(t, 1, r.status().Dead)
 	first, err := r.Audit(r.ctx, admin.Page{Limit: 3})
 	require.NoError(t, err)
 	rest, err := r.Audit(r.ctx, admin.Page{After: first.Next})
 	require.NoError(t, err)
 	require.Len(t, rest.Entries, 1)
-	require.Len(t, rest.Entries[0].IDs, 500)
+	require.Len(t, rest.Entries[0].IDs, progress[0])
 	require.Equal(t, "all", rest.Entries[0].Target)
+}
+
+func TestADiscardSparesADeadLetterThatWasReplayedWhileItAsked(t *testing.T) {
+	r := newRig(t)
+	r.deadLetters("stock", 2, "bug %s")
+	change := onCall
+	change.Confirm = func(admin.Result) bool { return errorOf(r.Replay(r.ctx, ids("m-1"), onCall)) == nil }
+
+	result, err := r.Discard(r.ctx, admin.Filter{All: true}, change)
+
+	require.NoError(t, err)
+	require.Equal(t, []int{2, 1}, []int{result.Matched, result.Changed})
+	require.EqualValues(t, 1, r.status().Parked)
+	result, err = r.Discard(r.ctx, admin.Filter{State: admin.StateParked}, onCall)
+	require.NoError(t, err)
+	require.Equal(t, 1, result.Changed)
 }
 
 func TestAChangeThatIsNotMeantOrNotClearChangesNothing(t *testing.T) {
@@ -172,11 +189,13 @@ func TestAChangeThatIsNotMeantOrNotClearChangesNothing(t *testing.T) {
 		want   error
 	}{
 		"dry run":          {all, admin.Change{Actor: "a", DryRun: true}, nil},
-		"declined":         {all, admin.Change{Actor: "a", Confirm: func(admin.Result) bool { return false }}, admin.ErrDeclined},
-		"no actor":         {all, admin.Change{}, admin.ErrInvalid},
+		"declined":         {all, admin.Change{Actor: "a", Reason: "r", Confirm: func(admin.Result) bool { return false }}, admin.ErrDeclined},
+		"no actor":         {all, admin.Change{Reason: "r"}, admin.ErrInvalid},
+		"no reason":        {all, admin.Change{Actor: "a", Reason: " "}, admin.ErrInvalid},
 		"no filter":        {admin.Filter{}, onCall, admin.ErrInvalid},
 		"blank id":         {admin.Filter{IDs: []string{""}, All: true}, onCall, admin.ErrInvalid},
 		"blank topic":      {admin.Filter{Handler: "stock", Topic: " "}, onCall, admin.ErrInvalid},
+		"blank state":      {admin.Filter{Handler: "stock", State: " "}, onCall, admin.ErrInvalid},
 		"unknown state":    {admin.Filter{State: "applied"}, onCall, admin.ErrInvalid},
 		"period backwards": {admin.Filter{Since: now, Until: now.Add(-time.Hour)}, onCall, admin.ErrInvalid},
 		"unknown handler":  {admin.Filter{Handler: "stok"}, onCall, admin.ErrNotFound},

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
@@ -36,7 +38,10 @@ const (
 // The states of a message, for one handler.
 const (
 	StateNotReceived State = "not_received"
-	StateApplied     State = "applied"
+	// StateUnknown has no row in the inbox, and is older than the inbox's retention:
+	// it may have been applied.
+	StateUnknown State = "unknown"
+	StateApplied State = "applied"
 	// StateParked waits for its next attempt.
 	StateParked State = "parked"
 	StateDead   State = "dead"
@@ -49,6 +54,10 @@ const (
 	StateDiscarded State = "discarded"
 )
 
+var stuckStates = []State{StateFailed, StateDead, StateParked, StateHeld}
+
+func (s State) tidy() State { return State(strings.ToLower(strings.TrimSpace(string(s)))) }
+
 // Filter chooses among stuck events and messages. All the fields that are set
 // must match.
 type Filter struct {
@@ -57,7 +66,7 @@ type Filter struct {
 	State   State  `json:"state,omitempty"`
 	Topic   string `json:"topic,omitempty"`
 	Handler string `json:"handler,omitempty"`
-	// Key is an aggregate's id, or a message's key.
+	// Key is an aggregate's id or a message's key, to the letter, spaces included.
 	Key string `json:"key,omitempty"`
 	// Error is a part of the latest error, in any letter case.
 	Error string `json:"error,omitempty"`
@@ -81,14 +90,17 @@ func (f Filter) String() string {
 }
 
 func (f Filter) tidy() (_ Filter, err error) {
-	f.State = State(strings.ToLower(strings.TrimSpace(string(f.State))))
-	if !slices.Contains([]State{"", StateFailed, StateDead, StateParked, StateHeld}, f.State) {
+	if f.State != "" && !slices.Contains(stuckStates, f.State.tidy()) {
 		return f, invalid("there is no state %q to filter by: use failed, dead, parked or held", text.Clip(string(f.State), 40))
 	}
-	f.Group = strings.ToLower(f.Group)
+	f.State, f.Group = f.State.tidy(), strings.ToLower(f.Group)
 	f.IDs, err = tidyIDs(f.IDs)
-	return f, cmp.Or(err, tidyText("topic", &f.Topic), tidyText("handler", &f.Handler), tidyText("key", &f.Key),
-		tidyText("error", &f.Error), tidyText("group", &f.Group), checkPeriod(f.Since, f.Until))
+	return f, cmp.Or(err, tidyText("topic", &f.Topic), tidyText("handler", &f.Handler), checkText("key", f.Key),
+		checkText("error", f.Error), tidyText("group", &f.Group), checkPeriod(f.Since, f.Until))
+}
+
+func (f Filter) blameSpaces() error {
+	return cmp.Or(blameSpaces("key", f.Key), blameSpaces("error", f.Error))
 }
 
 // HistoryFilter chooses among the events in history. All the fields that are set
@@ -96,7 +108,7 @@ func (f Filter) tidy() (_ Filter, err error) {
 type HistoryFilter struct {
 	IDs   []string `json:"ids,omitempty"`
 	Topic string   `json:"topic,omitempty"`
-	// Key is an aggregate's id.
+	// Key is an aggregate's id, to the letter, spaces included.
 	Key string `json:"key,omitempty"`
 	// Since and Until bound the time at which an event was published.
 	Since time.Time `json:"since,omitzero"`
@@ -112,7 +124,7 @@ func (f HistoryFilter) String() string {
 
 func (f HistoryFilter) tidy() (_ HistoryFilter, err error) {
 	f.IDs, err = tidyIDs(f.IDs)
-	return f, cmp.Or(err, tidyText("topic", &f.Topic), tidyText("key", &f.Key), checkPeriod(f.Since, f.Until))
+	return f, cmp.Or(err, tidyText("topic", &f.Topic), checkText("key", f.Key), checkPeriod(f.Since, f.Until))
 }
 
 // Page asks for a part of a list.
@@ -137,7 +149,8 @@ func (p Page) unknown() error {
 // Change says who makes a change, why and how.
 type Change struct {
 	// Actor is who asks, for the audit log. It is required.
-	Actor  string `json:"actor"`
+	Actor string `json:"actor"`
+	// Reason is why. A discard and an erase, which cannot be undone, require it.
 	Reason string `json:"reason,omitempty"`
 	// DryRun reports what would be changed, and changes nothing.
 	DryRun bool `json:"dry_run,omitempty"`
@@ -156,6 +169,14 @@ func (c Change) tidy() (Change, error) {
 	return c, cmp.Or(checkText("actor", c.Actor), checkText("reason", c.Reason))
 }
 
+// checkFinal is for a change that cannot be undone.
+func (c Change) checkFinal(action string) error {
+	if strings.TrimSpace(c.Reason) == "" && !c.DryRun {
+		return invalid("%s cannot be undone, so it needs a reason for the audit log: give one with --reason", action)
+	}
+	return nil
+}
+
 // Result is what a change did. With an error, it is what was done before that.
 type Result struct {
 	DryRun bool `json:"dry_run"`
@@ -163,7 +184,7 @@ type Result struct {
 	Matched  int `json:"matched"`
 	Events   int `json:"events"`
 	Messages int `json:"messages"`
-	// Changed is less than Matched if some had moved on in the meantime.
+	// Changed is less than Matched if some had moved on in the meantime, or were being tried.
 	Changed int `json:"changed"`
 	// Groups sums up what a replay or a discard matched.
 	Groups   []Group  `json:"groups,omitempty"`
@@ -180,6 +201,15 @@ func tidyText(name string, value *string) error {
 	return checkText(name, *value)
 }
 
+// blameSpaces is the error for a value that has matched nothing, if it has spaces at
+// its ends. It is never trimmed: without them it would name other people's data.
+func blameSpaces(name, value string) error {
+	if strings.TrimSpace(value) == value {
+		return nil
+	}
+	return notFound("nothing matches the %s %q, which has spaces at its ends: leave them out, unless they are a part of it", name, value)
+}
+
 func checkText(name, value string) error {
 	if len(value) > maxText {
 		return invalid("the %s has %d bytes: give at most %d", name, len(value), maxText)
@@ -190,6 +220,7 @@ func checkText(name, value string) error {
 	return nil
 }
 
+// tidyIDs leaves the spaces on, for spellings.
 func tidyIDs(given []string) (ids []string, err error) {
 	if given != nil && len(given) == 0 { // a script's list came out empty: to drop it would widen the filter
 		return nil, invalid("the list of ids is empty: give one or more, or leave it out")
@@ -198,7 +229,7 @@ func tidyIDs(given []string) (ids []string, err error) {
 		return nil, invalid("%d ids are too many: give at most %d, or use a filter", len(given), maxIDs)
 	}
 	for _, id := range given {
-		if id = strings.TrimSpace(id); id == "" {
+		if strings.TrimSpace(id) == "" {
 			return nil, invalid("the id is empty: give the id of an event or a message")
 		}
 		if err := checkText("id", id); err != nil {
@@ -211,7 +242,28 @@ func tidyIDs(given []string) (ids []string, err error) {
 	return ids, nil
 }
 
+// spellings adds each id without the spaces that a paste brings, and the usual form
+// of a UUID, which tools print in capitals or braces. A foreign id may be stored with either.
+func spellings(ids []string) []string {
+	all := slices.Clone(ids)
+	for _, id := range ids {
+		usual := strings.TrimSpace(id)
+		if usual != id {
+			all = append(all, usual)
+		}
+		if parsed, err := uuid.Parse(usual); err == nil && parsed.String() != usual && strings.Contains(usual, "-") {
+			all = append(all, parsed.String())
+		}
+	}
+	return all
+}
+
 func checkPeriod(since, until time.Time) error {
+	for _, t := range []time.Time{since, until} {
+		if year := t.UTC().Year(); year < 1 || year > 9999 {
+			return invalid("the year %d is out of range: give one from 1 to 9999", year)
+		}
+	}
 	if !until.IsZero() && !since.Before(until) {
 		return invalid("since (%s) is not before until (%s): swap them", stamp(since), stamp(until))
 	}

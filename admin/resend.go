@@ -29,10 +29,13 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 	finished := filter.inHistory()
 	finished.Discarded = len(filter.IDs) > 0
 	var rows []historyRow
-	err = a.store.Report(ctx, bulkTimeout, func(ctx context.Context, r *store.Report) error {
+	err = a.report(ctx, bulkTimeout, func(ctx context.Context, r *store.Report) error {
 		matched, err := store.Row[struct{ Count int }](ctx, r, finished.Count())
 		if err != nil {
 			return err
+		}
+		if matched.Count == 0 {
+			return blameSpaces("key", filter.Key)
 		}
 		if err := checkBulk(matched.Count); err != nil {
 			return err
@@ -41,7 +44,7 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 		return err
 	})
 	if err != nil {
-		return Result{}, a.explain(ctx, err)
+		return Result{}, err
 	}
 	p, err := a.planResend(ctx, filter, rows)
 	if err != nil {

@@ -133,7 +133,7 @@ type TraceEvent struct {
 // Delivery is what one handler has done with a message.
 type Delivery struct {
 	Handler string `json:"handler"`
-	// State is not_received, applied, parked, held, dead or discarded.
+	// State is not_received, unknown, applied, parked, held, dead or discarded.
 	State State `json:"state"`
 	// At is when it was applied or discarded, or else parked.
 	At            time.Time `json:"at,omitzero"`
@@ -220,7 +220,7 @@ const (
 	SeverityProblem Severity = "problem"
 )
 
-// Checkup is what [Admin.Doctor] found, with at least one finding for each check.
+// Checkup is what [Admin.Doctor] found. A check that it made has one finding or more.
 type Checkup struct {
 	Problems int       `json:"problems"`
 	Warnings int       `json:"warnings"`

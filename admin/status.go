@@ -22,7 +22,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	defer cancel()
 	var s Status
 	var addLag func(*Status)
-	err := a.report(ctx, func(dbCtx context.Context, r *store.Report) error {
+	err := a.report(ctx, store.Timeout, func(dbCtx context.Context, r *store.Report) error {
 		subscriptions, err := store.Rows[subscription](dbCtx, r, store.Subscriptions())
 		if err != nil {
 			return err

@@ -6,8 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/google/uuid"
+	"time"
 
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
@@ -27,36 +26,23 @@ func (a *Admin) Trace(ctx context.Context, id string) (Trace, error) {
 	if err != nil {
 		return Trace{}, err
 	}
-	t := &tracer{terms: spellings(ids), events: map[string]*traced{}}
-	if id != ids[0] && checkText("id", id) == nil {
-		t.terms = append(t.terms, id) // the spaces may be a part of the key
-	}
-	if err := a.report(ctx, t.run); err != nil {
+	t := &tracer{terms: spellings(ids), events: map[string]*traced{}, inboxSince: time.Now().Add(-a.cfg.Retention.Inbox)}
+	if err := a.report(ctx, store.Timeout, t.run); err != nil {
 		return Trace{}, err
 	}
-	trace := Trace{ID: ids[0], Roots: t.roots(), Truncated: t.truncated}
+	trace := Trace{ID: strings.TrimSpace(id), Roots: t.roots(), Truncated: t.truncated}
 	if len(trace.Roots) == 0 {
-		return Trace{}, notFound("no event, message or aggregate has the id %q in schema %s: check the id and the database; "+
-			"its transaction may also have rolled back, or its history expired", ids[0], a.cfg.Schema)
+		return Trace{}, notFound("no event, message or aggregate has the id %q in schema %s: check the database, and that the id is whole; "+
+			"its transaction may also have rolled back, or its history expired", trace.ID, a.cfg.Schema)
 	}
 	return trace, nil
-}
-
-// spellings adds the usual form of each UUID, which tools print in capitals or braces.
-func spellings(ids []string) []string {
-	all := slices.Clone(ids)
-	for _, id := range ids {
-		if parsed, err := uuid.Parse(id); err == nil && parsed.String() != id && strings.Contains(id, "-") {
-			all = append(all, parsed.String())
-		}
-	}
-	return all
 }
 
 // tracer gathers the events of one trace.
 type tracer struct {
 	report        *store.Report
 	terms         []string
+	inboxSince    time.Time // the inbox may have forgotten what came before
 	subscriptions []subscription
 	events        map[string]*traced
 	truncated     bool
@@ -239,9 +225,13 @@ func (t *tracer) addDeliveries(ctx context.Context) error {
 		}
 	}
 	for _, e := range t.events {
+		absent := StateNotReceived
+		if e.State == StatePublished && e.PublishedAt.Before(t.inboxSince) {
+			absent = StateUnknown
+		}
 		for _, s := range t.subscriptions {
 			if s.expects(e.TraceEvent) && !slices.ContainsFunc(e.Deliveries, func(d Delivery) bool { return d.Handler == s.Handler }) {
-				e.Deliveries = append(e.Deliveries, Delivery{Handler: s.Handler, State: StateNotReceived})
+				e.Deliveries = append(e.Deliveries, Delivery{Handler: s.Handler, State: absent})
 			}
 		}
 		slices.SortFunc(e.Deliveries, func(a, b Delivery) int { return cmp.Compare(a.Handler, b.Handler) })

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
@@ -105,6 +107,19 @@ func TestTraceFindsAForeignMessageByItsIDOrItsKey(t *testing.T) {
 		require.Equal(t, admin.StateForeign, roots[0].State)
 		require.Equal(t, admin.StateDead, roots[0].Deliveries[0].State)
 	}
+}
+
+func TestTraceDoesNotCallAnEventUnreceivedOnceTheInboxMayHaveForgottenIt(t *testing.T) {
+	r := newRig(t).configure(func(cfg *config.Config) { cfg.Retention.Inbox = 24 * time.Hour })
+	r.subscribe("stock", "orders")
+	r.history("old", "k", "")
+	r.history("new", "k", "")
+	r.exec(`CREATE TABLE tailrace.outbox_history_20010101 PARTITION OF tailrace.outbox_history FOR VALUES FROM ('2001-01-01Z') TO ('2001-01-02Z');
+		UPDATE tailrace.outbox_history SET created_at = '2001-01-01Z', finished_at = '2001-01-01Z' WHERE id = 'old'`)
+
+	roots := r.trace("k").Roots
+
+	require.Equal(t, []admin.State{admin.StateUnknown, admin.StateNotReceived}, []admin.State{states(roots[0])["stock"], states(roots[1])["stock"]})
 }
 
 func TestTraceEndsOnCausesThatFormACircle(t *testing.T) {

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	"github.com/tailrace-go/tailrace/internal/cluster"
-	"github.com/tailrace-go/tailrace/internal/store"
 )
 
 const (
@@ -31,13 +30,16 @@ func (a *Admin) Verify(ctx context.Context, filter HistoryFilter, options Verify
 		return Verification{}, invalid("there is no Kafka to read: set TAILRACE_KAFKA_BROKERS")
 	}
 	finished := filter.inHistory()
-	total, err := store.Ask[struct{ Count int }](ctx, a.store, bulkTimeout, finished.Count())
+	total, err := ask[struct{ Count int }](ctx, a, bulkTimeout, finished.Count())
 	if err != nil {
-		return Verification{}, a.explain(ctx, err)
+		return Verification{}, err
+	}
+	if err := blameSpaces("key", filter.Key); err != nil && total[0].Count == 0 {
+		return Verification{}, err
 	}
 	v := verifier{Verification: Verification{MissingEvents: []MissingEvent{}}, kafka: a.kafka, topics: map[string]cluster.TopicInfo{}}
 	for after := ""; ; {
-		page, err := store.Ask[placed](ctx, a.store, bulkTimeout, finished.Places(after, verifyPage))
+		page, err := ask[placed](ctx, a, bulkTimeout, finished.Places(after, verifyPage))
 		if err != nil {
 			return v.Verification, err
 		}

@@ -3,13 +3,15 @@ package main
 import (
 	"context"
 	"database/sql"
-	"encoding/json"
+	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/internal/debezium"
+	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 func (c *cli) debeziumCommand() *cobra.Command {
@@ -19,47 +21,52 @@ func (c *cli) debeziumCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 		RunE:  func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	enable, disable := c.debeziumEnableCommand(), c.debeziumDisableCommand()
-	for _, change := range []*cobra.Command{enable, disable} {
-		change.Flags().String("reason", "", "why, for the audit log")
-		change.Flags().String("actor", operator(), "who, for the audit log")
-	}
-	cmd.AddCommand(enable, c.debeziumConfigCommand(), disable)
+	cmd.AddCommand(c.debeziumEnableCommand(), c.debeziumConfigCommand(), c.debeziumDisableCommand())
 	return cmd
 }
 
-func (c *cli) auditDebezium(cmd *cobra.Command, db *sql.DB) error {
-	actor, reason := cmd.Flag("actor").Value.String(), cmd.Flag("reason").Value.String()
-	return debezium.Audit(cmd.Context(), db, c.cfg, "debezium "+cmd.Name(), actor, reason)
+// handover makes cmd run do, and then record that in the audit log, even after an
+// interrupt. do returns what to tell the operator.
+func (c *cli) handover(cmd *cobra.Command, do func(context.Context, *sql.DB) (string, error)) *cobra.Command {
+	change := auditFlags(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		actor := strings.TrimSpace(change.Actor)
+		if actor == "" {
+			return usage{errors.New("--actor is empty: say who makes the change, for the audit log")}
+		}
+		return c.withConnection(cmd.Context(), func(db *sql.DB) error {
+			done, err := do(cmd.Context(), db)
+			if err != nil {
+				return err
+			}
+			fmt.Fprintln(cmd.OutOrStdout(), done)
+			return debezium.Audit(context.WithoutCancel(cmd.Context()), db, c.cfg, "debezium "+cmd.Name(), actor, strings.TrimSpace(change.Reason))
+		})
+	}
+	return cmd
 }
 
 func (c *cli) debeziumEnableCommand() *cobra.Command {
-	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "enable",
 		Short: "Make the connector's slot, and wait for the events before it to be sent",
 		Long: "Make the connector's replication slot, and wait until a forwarder has sent the events that precede it. " +
 			"Until this has succeeded the connector sends nothing. It is safe to run again.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if timeout <= 0 {
-				return fmt.Errorf("--timeout is %s: give a time above zero, such as 5m", timeout)
-			}
-			ctx, cancel := context.WithTimeout(cmd.Context(), timeout)
-			defer cancel()
-			return c.withDatabase(func(db *sql.DB) error {
-				if err := debezium.Enable(ctx, db, c.cfg); err != nil {
-					return err
-				}
-				fmt.Fprintf(cmd.OutOrStdout(), "Debezium is enabled on slot %s, which retains WAL until a connector reads it.\n"+
-					"Next: post the output of \"tailrace debezium config\" to Kafka Connect, and set TAILRACE_SOURCE=debezium.\n",
-					debezium.Slot(c.cfg))
-				return c.auditDebezium(cmd, db)
-			})
-		},
 	}
-	cmd.Flags().DurationVar(&timeout, "timeout", time.Minute, "how long to wait for open transactions and unsent events")
-	return cmd
+	timeout := time.Minute
+	cmd.Flags().Func("timeout", "the `duration` to wait for open transactions and unsent events (default 1m)", func(s string) (err error) {
+		if timeout, err = text.ParseDuration(s); err == nil && timeout == 0 {
+			return errors.New("give a time above zero, such as 5m")
+		}
+		return err
+	})
+	return c.handover(cmd, func(ctx context.Context, db *sql.DB) (string, error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		return "Debezium is enabled on slot " + debezium.Slot(c.cfg) + ", which retains WAL until a connector reads it.\n" +
+			`Next: post the output of "tailrace debezium config" to Kafka Connect, and set TAILRACE_SOURCE=debezium.`, debezium.Enable(ctx, db, c.cfg)
+	})
 }
 
 func (c *cli) debeziumConfigCommand() *cobra.Command {
@@ -73,30 +80,21 @@ func (c *cli) debeziumConfigCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			connector, err := debezium.NewConnector(c.cfg)
 			if err != nil {
-				return err
+				return usage{err} // it only reads the settings
 			}
-			out := json.NewEncoder(cmd.OutOrStdout())
-			out.SetIndent("", "  ")
-			return out.Encode(connector)
+			return writeJSON(cmd.OutOrStdout(), connector)
 		},
 	}
 }
 
 func (c *cli) debeziumDisableCommand() *cobra.Command {
-	return &cobra.Command{
+	return c.handover(&cobra.Command{
 		Use:   "disable",
 		Short: "Drop the connector's slot, once the connector is deleted",
 		Long: "Drop the connector's replication slot, which frees the WAL that it retains. It refuses while a connector " +
 			"reads the slot. Events that Debezium has not confirmed stay in the outbox, and a forwarder sends them.",
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return c.withDatabase(func(db *sql.DB) error {
-				if err := debezium.Disable(cmd.Context(), db, c.cfg); err != nil {
-					return err
-				}
-				fmt.Fprintln(cmd.OutOrStdout(), "Debezium is disabled, and its slot is gone. Set TAILRACE_SOURCE to polling or cdc, if you have not.")
-				return c.auditDebezium(cmd, db)
-			})
-		},
-	}
+	}, func(ctx context.Context, db *sql.DB) (string, error) {
+		return "Debezium is disabled, and its slot is gone. Set TAILRACE_SOURCE to polling or cdc, if you have not.", debezium.Disable(ctx, db, c.cfg)
+	})
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -13,7 +12,7 @@ import (
 func (c *cli) eraseCommand() *cobra.Command {
 	var aggregate admin.Aggregate
 	cmd := &cobra.Command{
-		Use:   "erase AGGREGATE-ID",
+		Use:   "erase AGGREGATE-ID --reason WHY",
 		Short: "Remove one aggregate's payloads from this database",
 		Long: "Remove the payloads and headers of one aggregate's events in history, and of its discarded messages.\n" +
 			"It cannot be undone. It says what it could not reach: unsent events, parked messages, dead letters,\n" +
@@ -22,29 +21,13 @@ func (c *cli) eraseCommand() *cobra.Command {
 		Args:    oneID,
 	}
 	cmd.Flags().Var(term{&aggregate.Type}, "aggregate-type", "spare what names another aggregate type")
-	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
-	change := auditFlags(cmd)
+	change := changeFlags(cmd, func(preview admin.Result) string {
+		return fmt.Sprintf("This will erase %s with %s, for good.", matched(preview), aggregate)
+	})
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Erasure, error) {
-		aggregate.ID = args[0]
-		change.Progress = progressOn(cmd.ErrOrStderr())
-		change.Confirm = func(preview admin.Result) bool {
-			return *yes || confirm(cmd, fmt.Sprintf("This will erase %s with %s, for good.", matched(preview), aggregate))
-		}
-		erasure, err := a.Erase(ctx, aggregate, *change)
-		if errors.Is(err, admin.ErrDeclined) {
-			err = fmt.Errorf("%w: answer y, or add --yes", err)
-		}
-		return erasure, err
+		aggregate.ID, change.Progress = args[0], progressOn(cmd.ErrOrStderr())
+		return a.Erase(ctx, aggregate, *change)
 	}, renderErasure)
-}
-
-// auditFlags returns the change that cmd's flags will fill in.
-func auditFlags(cmd *cobra.Command) *admin.Change {
-	change := &admin.Change{}
-	cmd.Flags().StringVar(&change.Reason, "reason", "", "why, for the audit log")
-	cmd.Flags().StringVar(&change.Actor, "actor", operator(), "who, for the audit log")
-	cmd.Flags().BoolVar(&change.DryRun, "dry-run", false, "show what would be changed, and change nothing")
-	return change
 }
 
 func renderErasure(out screen, e admin.Erasure) {

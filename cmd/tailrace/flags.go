@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/user"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +12,8 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
+
+var errTwice = errors.New("it takes one value: run the command once for each")
 
 // term is a flag that narrows a choice. It refuses to be empty or given twice: a
 // shell variable that is not set must not widen what gets discarded.
@@ -22,11 +23,11 @@ func (t term) String() string { return *t.value }
 func (term) Type() string     { return "string" }
 
 func (t term) Set(s string) error {
-	if strings.TrimSpace(s) == "" {
+	if s == "" {
 		return errors.New("give a value, or leave the flag out")
 	}
 	if *t.value != "" {
-		return errors.New("it takes one value: run the command once for each")
+		return errTwice
 	}
 	*t.value = s
 	return nil
@@ -39,6 +40,9 @@ func (moment) String() string { return "" }
 func (moment) Type() string   { return "time" }
 
 func (m moment) Set(s string) (err error) {
+	if !m.value.IsZero() {
+		return errTwice
+	}
 	*m.value, err = text.ParseTime(s, time.Now())
 	return err
 }
@@ -80,8 +84,32 @@ func oneID(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-// operator names whoever runs this program, for the audit log.
-func operator() string {
+// auditFlags returns the change that cmd's flags will fill in.
+func auditFlags(cmd *cobra.Command) *admin.Change {
+	change := &admin.Change{}
+	cmd.Flags().StringVar(&change.Reason, "reason", "", "why, for the audit log")
+	cmd.Flags().StringVar(&change.Actor, "actor", localUser(), "who, for the audit log")
+	return change
+}
+
+// changeFlags adds a dry run to auditFlags. The change's Confirm shows the question
+// that ask words and waits for a yes, unless there is none or --yes has answered.
+func changeFlags(cmd *cobra.Command, ask func(preview admin.Result) (question string)) *admin.Change {
+	change := auditFlags(cmd)
+	cmd.Flags().BoolVar(&change.DryRun, "dry-run", false, "show what would be changed, and change nothing")
+	yes := cmd.Flags().BoolP("yes", "y", false, "do not ask for confirmation")
+	change.Confirm = func(preview admin.Result) bool {
+		if *yes {
+			return true
+		}
+		question := ask(preview)
+		return question == "" || confirm(cmd, question)
+	}
+	return change
+}
+
+// localUser names whoever runs this program, for the audit log.
+func localUser() string {
 	name := fmt.Sprint("uid ", os.Getuid())
 	if u, err := user.Current(); err == nil {
 		name = u.Username

@@ -22,8 +22,7 @@ func (c *cli) forwardCommand() *cobra.Command {
 			return c.withDatabase(func(db *sql.DB) error {
 				a, err := app.New(db, c.cfg, app.WithCDC(cdc.New), app.WithRabbitMQ(amqp.New))
 				if err != nil {
-					c.started = false // it only checks the settings
-					return err
+					return usage{err} // it only checks the settings
 				}
 				return a.Run(cmd.Context())
 			})

@@ -13,8 +13,8 @@ const grantsHelp = `Print the SQL that gives a PostgreSQL role the rights for it
 It connects to nothing. Run the SQL as the schema's owner, after each migration.
 
   publisher   stores events, from Go or SQL, and can read none
-  forwarder   sends events, does housekeeping and serves metrics
-  consumer    runs handlers, publishes, does housekeeping and serves metrics
+  forwarder   sends events, cleans up and serves metrics
+  consumer    runs handlers, publishes, cleans up and serves metrics
   operator    runs the commands that look and mend, cleanup, and the dashboard
   viewer      runs the commands that look, and serves metrics`
 
@@ -34,13 +34,11 @@ func (c *cli) grantsCommand() *cobra.Command {
 				kinds = append(kinds, migrations.RoleKind(word))
 			}
 			if role == "" {
-				c.started = false
-				return fmt.Errorf("name the PostgreSQL role that gets the rights: tailrace %s", cmd.Use)
+				return usage{fmt.Errorf("name the PostgreSQL role that gets the rights: tailrace %s", cmd.Use)}
 			}
 			script, err := migrations.Grants(c.cfg, role, kinds...)
 			if err != nil {
-				c.started = false // only the command line can be at fault
-				return err
+				return usage{err}
 			}
 			_, err = fmt.Fprint(cmd.OutOrStdout(), script)
 			return err

@@ -38,7 +38,7 @@ func TestPrintedSchemaAndGrantsAreAllThatAnOperatorNeeds(t *testing.T) {
 	address.User = url.User(role)
 	s.flags = []string{"--database-url", address.String()}
 	require.Contains(t, s.expect(0, "migrate"), "up to date")
-	s.expect(0, "discard", "big", "--yes")
+	s.expect(0, "discard", "big", "--reason", "too large")
 	require.Zero(t, s.status().Failed)
 	require.Contains(t, s.expect(0, "audit", "--json"), role)
 }

@@ -2,10 +2,9 @@ package main
 
 import (
 	"context"
-	"fmt"
-	"maps"
-	"slices"
+	"errors"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,20 +23,49 @@ func (c *cli) listCommand() *cobra.Command {
 	}
 	filterFlags(cmd, &filter)
 	pageFlags(cmd, &page)
+	var parked admin.List // a newcomer's first failure is parked for hours before it is listed
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.List, error) {
-		return a.List(ctx, filter, page)
-	}, func(out screen, list admin.List) { renderList(out, filter, list) })
+		list, err := a.List(ctx, filter, page)
+		if retried := filter; err == nil && filter.State == "" && !c.json {
+			retried.State = admin.StateParked
+			if parked, err = a.List(ctx, retried, admin.Page{Limit: 1}); errors.Is(err, admin.ErrNotFound) {
+				err = nil
+			}
+		}
+		return list, err
+	}, func(out screen, list admin.List) {
+		switch {
+		case list.Total > 0:
+			renderList(out, list, narrowing(filter))
+		case filter.String() == "":
+			out.line("There is no failed event and no dead letter in schema %s.", c.cfg.Schema)
+		default:
+			out.line("Nothing in schema %s matches %s.", c.cfg.Schema, filter)
+		}
+		if parked.Total > 0 {
+			out.line("Not listed: %s parked for another attempt. Add: --state parked", counted(parked.Total, "message"))
+		}
+	})
 }
 
-func renderList(out screen, filter admin.Filter, list admin.List) {
-	if list.Total == 0 {
-		if filter.String() == "" {
-			out.line("There is no failed event and no dead letter.")
-		} else {
-			out.line("Nothing matches %s.", filter)
+// narrowing repeats the flags that choose a part of a group, so that a suggested
+// command takes no more than was listed.
+func narrowing(f admin.Filter) (flags string) {
+	stamp := func(t time.Time) string {
+		if t.IsZero() {
+			return ""
 		}
-		return
+		return t.UTC().Format(time.RFC3339Nano)
 	}
+	for _, flag := range [][2]string{{"key", f.Key}, {"error", f.Error}, {"since", stamp(f.Since)}, {"until", stamp(f.Until)}} {
+		if flag[1] != "" {
+			flags += " --" + flag[0] + " " + text.ShellWord(flag[1])
+		}
+	}
+	return flags
+}
+
+func renderList(out screen, list admin.List, narrowing string) {
 	renderGroups(out, list.Groups)
 	out.gap()
 	out.table("ID|STATE|HANDLER|KEY|LAST FAILED|ATTEMPTS|GROUP", rowsOf(list.Items, func(i admin.Item) []string {
@@ -51,9 +79,9 @@ func renderList(out screen, filter admin.Filter, list admin.List) {
 	case admin.StateHeld:
 		out.line("See what one waits for: tailrace trace ID")
 	case admin.StateParked:
-		out.line("See one: tailrace show ID. Retry a group now: tailrace replay --state parked --group %s", group.ID)
+		out.line("See one: tailrace show ID. Retry a group now: tailrace replay --state parked --group %s%s", group.ID, narrowing)
 	default:
-		out.line("See one: tailrace show ID. Once its cause is mended: tailrace replay --group %s", group.ID)
+		out.line("See one: tailrace show ID. Once its cause is mended: tailrace replay --group %s%s", group.ID, narrowing)
 	}
 }
 
@@ -67,74 +95,4 @@ func renderGroups(out screen, groups []admin.Group) {
 func brief(message string) string {
 	first, _, _ := strings.Cut(message, "\n")
 	return text.Clip(first, 200)
-}
-
-func (c *cli) showCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "show ID",
-		Short: "Show a failed event or a dead letter, with its payload and errors",
-		Long: "Show a failed event, or a dead, parked or held message, with its headers, payload and errors.\n" +
-			"With --json the payload is whole, in base64.",
-		Args: oneID,
-	}
-	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Details, error) {
-		return a.Show(ctx, args[0])
-	}, func(out screen, details admin.Details) {
-		for i, d := range details.Items {
-			if i > 0 {
-				out.gap()
-			}
-			renderDetail(out, d, len(details.Items) > 1)
-		}
-	})
-}
-
-func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
-	rows := [][]string{{"ID", d.ID}, {"State", string(d.State)}, {"Handler", d.Handler}, {"Topic", d.Topic}, {"Type", d.Type},
-		{"Key", d.Key}, {"Attempts", number(d.Attempts)}}
-	if d.Partition != nil && d.Offset != nil {
-		rows = append(rows, []string{"Place", fmt.Sprintf("partition %d, offset %d", *d.Partition, *d.Offset)})
-	}
-	for _, name := range slices.Sorted(maps.Keys(d.Headers)) {
-		rows = append(rows, []string{"Header", name + ": " + d.Headers[name]})
-	}
-	out.table("", slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" }))
-
-	block := func(title, body string) {
-		out.gap()
-		out.line("%s", title)
-		for line := range strings.Lines(body) {
-			out.line("  %s", strings.ReplaceAll(strings.TrimSuffix(line, "\n"), "\t", "    "))
-		}
-	}
-	const shown = 4096
-	switch size := counted(len(d.Payload), "byte"); {
-	case d.Payload == nil:
-		block("No payload", "")
-	case len(d.Payload) > shown:
-		block("Payload, the start of "+size+" (--json has all)", string(d.Payload[:shown]))
-	default:
-		block("Payload, "+size, string(d.Payload))
-	}
-	if len(d.Errors) == 0 && d.Error != "" {
-		d.Errors = []admin.Failure{{At: d.At, Error: d.Error}}
-	}
-	for _, failure := range d.Errors {
-		block("Error at "+when(failure.At), failure.Error)
-	}
-
-	which := text.ShellWord(d.ID)
-	if oneOfSeveral && d.Handler != "" {
-		which += " --handler " + text.ShellWord(d.Handler)
-	}
-	out.gap()
-	switch d.State {
-	case admin.StateHeld:
-		out.line("See what it waits for: tailrace trace %s", text.ShellWord(d.ID))
-	case admin.StateParked:
-		out.line("It is retried by itself. To retry now: tailrace replay %s --state parked", which)
-	default:
-		out.line("Once the cause is mended:  tailrace replay %s", which)
-		out.line("To give up on it:          tailrace discard %s --reason WHY", which)
-	}
 }

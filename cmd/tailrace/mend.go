@@ -3,7 +3,6 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +24,7 @@ func (c *cli) replayCommand() *cobra.Command {
 
 func (c *cli) discardCommand() *cobra.Command {
 	return c.filteredChange(&cobra.Command{
-		Use:   "discard [ID...]",
+		Use:   "discard [ID...] --reason WHY",
 		Short: "Give up on failed events and dead letters",
 		Long: "Give up on failed events and dead letters. What is held behind them follows in order.\n" +
 			"Choose them by id, by filter, or with --all. A discarded message cannot be replayed.",
@@ -62,27 +61,21 @@ func (c *cli) resendCommand() *cobra.Command {
 	})
 }
 
-// change gives cmd what every change has: an actor, a reason, a dry run, and a
-// question before it acts on more than was named, or against a warning.
+// change gives cmd what every change has. It asks first, unless ids were named and
+// the preview holds no surprise.
 func (c *cli) change(cmd *cobra.Command, past string, do func(context.Context, *admin.Admin, []string, admin.Change) (admin.Result, error)) *cobra.Command {
-	change := auditFlags(cmd)
-	var yes bool
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask for confirmation")
+	change := changeFlags(cmd, func(preview admin.Result) string {
+		named := cmd.Flags().NArg()
+		surprise := cmd.Name() == "resend" && len(preview.Warnings) > 0 || cmd.Name() == "discard" && preview.Matched > named
+		if named > 0 && !surprise {
+			return ""
+		}
+		renderPreview(screen{cmd.ErrOrStderr()}, preview)
+		return fmt.Sprintf("This will %s %s.", cmd.Name(), matched(preview))
+	})
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, ids []string) (admin.Result, error) {
-		change.Confirm = func(preview admin.Result) bool {
-			risky := cmd.Name() == "resend" && len(preview.Warnings) > 0
-			if yes || len(ids) > 0 && !risky {
-				return true
-			}
-			renderPreview(screen{cmd.ErrOrStderr()}, preview)
-			return confirm(cmd, fmt.Sprintf("This will %s %s.", cmd.Name(), matched(preview)))
-		}
 		change.Progress = progressOn(cmd.ErrOrStderr())
-		result, err := do(ctx, a, ids, *change)
-		if errors.Is(err, admin.ErrDeclined) {
-			err = fmt.Errorf("%w: answer y, or add --yes", err)
-		}
-		return result, err
+		return do(ctx, a, ids, *change)
 	}, func(out screen, r admin.Result) {
 		switch {
 		case r.Matched == 0:
@@ -93,7 +86,7 @@ func (c *cli) change(cmd *cobra.Command, past string, do func(context.Context, *
 			out.line("Without --dry-run, this would %s %s.", cmd.Name(), matched(r))
 		case r.Changed < r.Matched:
 			renderWarnings(out, r)
-			out.line("%s %s of %s; the others had moved on. See: tailrace status", past, number(r.Changed), matched(r))
+			out.line("%s %s of %s; the others had moved on, or were being tried. See: tailrace status", past, number(r.Changed), matched(r))
 		default:
 			renderWarnings(out, r)
 			out.line("%s %s. See: tailrace status", past, matched(r))

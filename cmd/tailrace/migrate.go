@@ -21,11 +21,14 @@ func (c *cli) migrateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if printOnly {
 				script, err := migrations.Script(c.cfg, from)
-				fmt.Fprint(cmd.OutOrStdout(), script)
+				if err != nil {
+					return usage{err}
+				}
+				_, err = fmt.Fprint(cmd.OutOrStdout(), script)
 				return err
 			}
 			if cmd.Flags().Changed("from") {
-				return errors.New("--from goes with --print: without it, migrate finds the version by itself")
+				return usage{errors.New("--from goes with --print: without it, migrate finds the version by itself")}
 			}
 			return c.withConnection(cmd.Context(), func(db *sql.DB) error {
 				if err := migrations.Up(cmd.Context(), db, c.cfg); err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -39,8 +40,9 @@ Exit codes: 0 done, 1 failed, 2 bad usage or setting, 3 no such id or name,
 
 // cli is what the commands share.
 type cli struct {
+	given   config.Config // the flags and variables, without defaults
 	cfg     config.Config // resolved before any command runs
-	started bool          // the command line and the settings were accepted
+	started bool          // cobra has accepted the command line, and the settings are sound
 	json    bool
 }
 
@@ -56,9 +58,12 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	if err == nil {
 		return 0
 	}
-	fmt.Fprintln(errOut, "tailrace:", text.PrintableLines(err.Error()))
+	if errors.Is(err, admin.ErrDeclined) {
+		err = fmt.Errorf("%w: answer y, or add --yes", err)
+	}
+	fmt.Fprintln(errOut, "tailrace:", text.PrintableLines(strings.ReplaceAll(err.Error(), "\n\t", "\n  ")))
 	switch {
-	case !c.started, errors.Is(err, admin.ErrInvalid):
+	case !c.started, errors.As(err, new(usage)), errors.Is(err, admin.ErrInvalid):
 		fmt.Fprintf(errOut, "See \"%s --help\".\n", cmd.CommandPath())
 		return exitUsage
 	case errors.Is(err, admin.ErrNotFound):
@@ -70,6 +75,9 @@ func run(ctx context.Context, args []string, in io.Reader, out, errOut io.Writer
 	}
 	return exitFailure
 }
+
+// usage is an error that the command line or a setting is to blame for.
+type usage struct{ error }
 
 // problems is the error of a check that ran to its end, and found some.
 type problems string
@@ -114,8 +122,7 @@ func builtVersion() string {
 func (c *cli) withDatabase(fn func(*sql.DB) error) error {
 	db, err := app.Open(c.cfg)
 	if err != nil {
-		c.started = false // it connects to nothing, so a setting is at fault
-		return err
+		return usage{err} // it connects to nothing
 	}
 	defer db.Close()
 	return fn(db)
@@ -138,7 +145,7 @@ func (c *cli) withAdmin(ctx context.Context, fn func(*admin.Admin) error) error 
 	return c.withConnection(ctx, func(db *sql.DB) error {
 		a, err := admin.New(db, c.cfg)
 		if err != nil {
-			return err
+			return usage{err} // it only checks the settings
 		}
 		return fn(a)
 	})

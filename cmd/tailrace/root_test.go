@@ -88,16 +88,62 @@ func TestABulkChangeNeedsAYes(t *testing.T) {
 	s.stick("bug ")
 
 	for _, answer := range []string{"", "\n", "no\n", "yellow\n"} {
-		require.Contains(t, s.typing(answer).expect(exitDeclined, "discard", "--all"), "This will discard 1 event and 3 messages")
+		require.Contains(t, s.typing(answer).expect(exitDeclined, "discard", "--all", "--reason", "r"), "This will discard 1 event and 3 messages")
 	}
 	require.Contains(t, s.expect(0, "discard", "--all", "--dry-run", "--yes"), "would discard")
-	s.expect(exitUsage, "discard", "--handler", "stock", "--topic", "", "--yes")
+	s.expect(exitUsage, "discard", "--handler", "stock", "--topic", "", "--reason", "r", "--yes")
+	require.Contains(t, s.expect(exitUsage, "discard", "m-1"), "--reason")
 	require.EqualValues(t, 3, s.status().Dead)
 
 	s.expect(0, "replay", "m-1")
-	s.expect(0, "discard", "--handler", "stock", "--since", "2h", "--yes")
+	s.expect(0, "discard", "--handler", "stock", "--since", "2h", "--reason", "r", "--yes")
 	status := s.status()
 	require.Equal(t, []int64{0, 1, 1}, []int64{status.Dead, status.Parked, status.Failed})
+}
+
+func TestADiscardAsksWhenAnIDStandsForMoreThanOneMessage(t *testing.T) {
+	s := newShell(t)
+	s.stick("bug ")
+	testenv.Exec(t, s.db, `UPDATE tailrace.inbox SET message_id = 'm-1', handler_id = tailrace.handler_id('mail') WHERE message_id = 'm-2'`)
+
+	require.Contains(t, s.expect(exitDeclined, "discard", "m-1", "--reason", "r"), "This will discard 2 messages")
+	require.Contains(t, s.expect(0, "discard", "m-1", "--handler", "mail", "--reason", "r"), "Discarded 1 message")
+}
+
+func TestListSuggestsNoMoreThanItListedAndTellsOfWhatIsParked(t *testing.T) {
+	s := newShell(t)
+	s.stick("bug ")
+	testenv.Exec(t, s.db, `UPDATE tailrace.inbox SET key = 'a ' WHERE message_id = 'm-1'`)
+
+	require.Regexp(t, `(?m)replay --group \w+ --key 'a '$`, s.expect(0, "list", "--key", "a "))
+	s.expect(0, "replay", "--all", "--yes")
+	require.Contains(t, s.expect(0, "list"), "3 messages parked")
+}
+
+func TestShowFoldsTheStacksOfARepeatedPanic(t *testing.T) {
+	s := newShell(t)
+	s.stick("bug ")
+	testenv.Exec(t, s.db, `UPDATE tailrace.inbox SET errors = (
+		SELECT jsonb_agg(jsonb_build_object('at', now(), 'error', CASE WHEN n = 1 THEN 'timeout' ELSE E'panic\ngoroutine ' || n END))
+		FROM generate_series(1, 8) n)`)
+
+	shown := s.expect(0, "show", "m-1")
+
+	require.Regexp(t, `(?s)timeout.*the latest of 7 alike.*goroutine 8`, shown)
+	require.Equal(t, 1, strings.Count(shown, "goroutine"))
+}
+
+func TestHandingOverToDebeziumAndBackIsInTheAuditLog(t *testing.T) {
+	t.Parallel()
+	s := shell{t: t, flags: []string{"--database-url", testenv.Postgres(t, nil).URL("postgres")}}
+	s.expect(0, "migrate")
+
+	s.expect(0, "debezium", "enable", "--actor", "on-call", "--reason", "a trial", "--timeout", "5 min")
+	require.Len(t, s.status().Slots, 1)
+	s.expect(0, "debezium", "disable", "--actor", "on-call", "--reason", "it is over")
+	require.Empty(t, s.status().Slots)
+
+	require.Regexp(t, `on-call .* debezium disable .*slot=.* it is over\n.*on-call .* debezium enable .* a trial\n$`, s.expect(0, "audit"))
 }
 
 func TestTerminalEscapesStayText(t *testing.T) {
@@ -125,12 +171,18 @@ func TestExitCodesTellTheKindsOfTroubleApart(t *testing.T) {
 		code       int
 		line, want string
 	}{
-		{exitUsage, "stauts", "Did you mean this"},
+		{exitUsage, "stauts", "Did you mean this?\n  status"},
 		{exitUsage, "trace", "takes one id"},
 		{exitUsage, "replay", "give an id, a filter, or all"},
 		{exitUsage, "list --since 3/4/2026", "write the year first"},
 		{exitUsage, "list --topic a --topic b", "takes one value"},
-		{exitUsage, "status --lease-ttl 5", "TAILRACE_LEASE_TTL"},
+		{exitUsage, "list --since 1h --since 2h", "takes one value"},
+		{exitUsage, "migrate --from 1", "goes with --print"},
+		{exitUsage, "migrate --print --from 999", "no schema version"},
+		{exitUsage, "debezium enable --timeout 0s", "above zero"},
+		{exitUsage, "debezium disable --actor=", "--actor"},
+		{exitNotFound, "replay 82c7c5531c", "--group 82c7c5531c"},
+		{exitUsage, "status --forwarder-lease-ttl 5", "TAILRACE_FORWARDER_LEASE_TTL"},
 		{exitUsage, "forward", "TAILRACE_KAFKA_BROKERS"},
 		{exitUsage, "verify", "TAILRACE_KAFKA_BROKERS"},
 		{exitNotFound, "trace nothing", `"nothing"`},
@@ -152,13 +204,13 @@ func TestExitCodesTellTheKindsOfTroubleApart(t *testing.T) {
 }
 
 func TestHelpAndCompletionAreShortAndNeedNoSettings(t *testing.T) {
-	t.Setenv("TAILRACE_LEASE_TTL", "wrong")
+	t.Setenv("TAILRACE_FORWARDER_LEASE_TTL", "wrong")
 	s := shell{t: t}
 
 	require.Contains(t, s.expect(0), "Exit codes")
 	help := s.expect(0, "help", "replay")
 	require.Contains(t, help, "--database-url")
-	require.NotContains(t, help, "--lease-ttl")
+	require.NotContains(t, help, "--forwarder-lease-ttl")
 	all := s.expect(0, "help", "settings")
 	for _, setting := range new(config.Config).Settings() {
 		require.Contains(t, all, "--"+setting.Flag()+", "+setting.Name)

@@ -17,7 +17,7 @@ var everyday = []string{"database-url", "kafka-brokers", "schema"}
 
 // addSettings gives root a flag for each setting, and loads them before a command runs.
 func (c *cli) addSettings(root *cobra.Command) {
-	settings, flags := c.cfg.Settings(), root.PersistentFlags()
+	settings, flags := c.given.Settings(), root.PersistentFlags()
 	for _, s := range settings {
 		flags.String(s.Flag(), s.Default, s.Help+" ["+s.Name+"]")
 		flag := flags.Lookup(s.Flag())
@@ -43,13 +43,12 @@ func (c *cli) addSettings(root *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		c.cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-		if c.cfg, err = c.cfg.Resolve(); err != nil {
+		c.given.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		if c.cfg, err = c.given.Resolve(); err != nil {
 			return err
 		}
-		err = cmd.ValidateRequiredFlags()
-		c.started = err == nil
-		return err
+		c.started = true
+		return nil
 	}
 }
 

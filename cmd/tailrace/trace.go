@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -47,6 +46,9 @@ func renderEvent(out screen, asked string, e *admin.TraceEvent, branch, indent s
 	}
 	if e.Key != "" {
 		title = append(title, "key "+e.Key)
+	}
+	if e.AggregateType != "" {
+		title = append(title, "("+e.AggregateType+")")
 	}
 	if strings.EqualFold(e.ID, asked) {
 		title = append(title, "◀")
@@ -107,6 +109,8 @@ func deliveryFacts(id string, d admin.Delivery) []string {
 	switch d.State {
 	case admin.StateNotReceived:
 		fact = "not received"
+	case admin.StateUnknown:
+		fact = "unknown: the event is older than the inbox's retention"
 	case admin.StateParked:
 		fact = fmt.Sprintf("PARKED after %s, next at %s", counted(d.Attempts, "attempt"), when(d.NextAttemptAt))
 	case admin.StateHeld:
@@ -117,12 +121,9 @@ func deliveryFacts(id string, d admin.Delivery) []string {
 		fact = fmt.Sprintf("%s %s", d.State, when(d.At))
 	}
 	facts := []string{d.Handler + ": " + fact}
-	// A run of one error is shown by its last, and only the latest few runs are.
-	failures := slices.Clone(d.Errors)
-	slices.Reverse(failures)
-	failures = slices.CompactFunc(failures, func(a, b admin.Failure) bool { return a.Error == b.Error })
-	for _, failure := range slices.Backward(failures[:min(len(failures), 3)]) {
-		facts = append(facts, fmt.Sprintf("  %s  %s", when(failure.At), brief(failure.Error)))
+	runs := runsOf(d.Errors)
+	for _, run := range runs[max(len(runs)-3, 0):] {
+		facts = append(facts, fmt.Sprintf("  %s  %s", when(run.At), brief(run.Error)))
 	}
 	if d.State == admin.StateDead {
 		facts = append(facts, "  next: tailrace show "+text.ShellWord(id))

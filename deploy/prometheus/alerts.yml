@@ -76,12 +76,12 @@ groups:
           runbook: docs/runbook.md#tailracekeyheld
 
       - alert: TailraceHandlerLag
-        # Far behind, or behind at all and doing nothing.
+        # Far behind, or behind at all and doing nothing. With no instance of the handler there is no counter.
         expr: |
           max by (job, handler) (tailrace_handler_lag_messages) > 10000
           or (
             max by (job, handler) (tailrace_handler_lag_messages) > 0
-            and sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) == 0
+            unless sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) > 0
           )
         for: 10m
         labels: {severity: warning}

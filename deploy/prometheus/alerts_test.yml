@@ -141,6 +141,7 @@ tests:
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="slow"}', values: 0+600x15}
       - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="stuck"}', values: 4x15}
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="stuck"}', values: 7x15}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="gone"}', values: 9x15}
       - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="busy"}', values: 500x15}
       - {series: 'tailrace_handler_messages_total{job="shop", instance="a", handler="busy"}', values: 0+600x15}
     alert_rule_test:
@@ -151,6 +152,10 @@ tests:
           - exp_labels: {job: shop, handler: slow, severity: warning}
             exp_annotations:
               summary: "Messages that handler slow has yet to read: 20000"
+              runbook: docs/runbook.md#tailracehandlerlag
+          - exp_labels: {job: shop, handler: gone, severity: warning}
+            exp_annotations:
+              summary: "Messages that handler gone has yet to read: 9"
               runbook: docs/runbook.md#tailracehandlerlag
           - exp_labels: {job: shop, handler: stuck, severity: warning}
             exp_annotations:

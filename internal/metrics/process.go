@@ -72,11 +72,11 @@ func (c *Collector) HandlerObserver(handler string) func(middleware.Observation)
 	times := map[middleware.Outcome]prometheus.Observer{}
 	for _, outcome := range []middleware.Outcome{
 		middleware.OutcomeApplied, middleware.OutcomeDuplicate, middleware.OutcomeHeld,
-		middleware.OutcomeFailed, middleware.OutcomeParked, middleware.OutcomeDead,
+		middleware.OutcomeError, middleware.OutcomeParked, middleware.OutcomeDead,
 	} {
 		counts[outcome] = c.process.outcomes.WithLabelValues(handler, string(outcome))
 	}
-	for _, outcome := range []middleware.Outcome{middleware.OutcomeApplied, middleware.OutcomeFailed} {
+	for _, outcome := range []middleware.Outcome{middleware.OutcomeApplied, middleware.OutcomeError} {
 		times[outcome] = c.process.handlerTime.WithLabelValues(handler, string(outcome))
 	}
 	return func(o middleware.Observation) {

@@ -2,10 +2,12 @@ package web
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/tailrace-go/tailrace/admin"
 )
@@ -39,11 +41,6 @@ func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 // apiChange serves an operation that changes what a filter of type F chooses.
 func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) (admin.Result, error)) http.HandlerFunc {
 	return api(func(r *http.Request) (admin.Result, error) {
-		var body struct {
-			Filter F      `json:"filter"`
-			Reason string `json:"reason"`
-			DryRun bool   `json:"dry_run"`
-		}
 		if h.cfg.ReadOnly {
 			return admin.Result{}, errReadOnly
 		}
@@ -51,25 +48,44 @@ func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) 
 		if r.URL.RawQuery != "" {
 			return admin.Result{}, badRequest(`a change takes no parameters: send a body such as {"filter": {"handler": "stock"}, "dry_run": true}`)
 		}
-		var given bytes.Buffer
-		decoder := json.NewDecoder(io.TeeReader(r.Body, &given))
-		decoder.DisallowUnknownFields()
-		if err := decoder.Decode(&body); err != nil {
+		given, err := io.ReadAll(r.Body)
+		if err != nil {
 			return admin.Result{}, badBody(err)
 		}
-		if _, err := decoder.Token(); err != io.EOF {
-			return admin.Result{}, badRequest("the body goes on after its JSON object: send one object")
+		body, err := decodeChange[F](given)
+		if err != nil {
+			return admin.Result{}, err
 		}
-		var terms struct{ Filter map[string]json.RawMessage }
-		if err := json.Unmarshal(given.Bytes(), &terms); err != nil {
-			return admin.Result{}, badBody(err)
-		}
-		for name, value := range terms.Filter {
-			// To take it for absent would widen the change.
-			if string(value) == `""` || string(value) == "null" {
-				return admin.Result{}, badRequest("the filter's %s is empty: give it a value, or leave it out", name)
-			}
-		}
-		return change(r.Context(), body.Filter, admin.Change{Actor: operator(r), Reason: body.Reason, DryRun: body.DryRun})
+		return change(r.Context(), body.Filter, admin.Change{Actor: h.actor(r), Reason: body.Reason, DryRun: body.DryRun})
 	})
+}
+
+type changeBody[F any] struct {
+	Filter F      `json:"filter"`
+	Reason string `json:"reason"`
+	DryRun bool   `json:"dry_run"`
+}
+
+// decodeChange refuses a value that would pass for absent, as a script's unset variable
+// does: it would widen the change, or make it for real.
+func decodeChange[F any](given []byte) (body changeBody[F], err error) {
+	var raw struct {
+		Filter map[string]json.RawMessage
+		DryRun json.RawMessage `json:"dry_run"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(given))
+	decoder.DisallowUnknownFields()
+	if err := cmp.Or(decoder.Decode(&body), json.Unmarshal(given, &raw)); err != nil {
+		return body, badBody(err)
+	}
+	if string(raw.DryRun) == "null" {
+		return body, badRequest("dry_run is null: give true or false, or leave it out")
+	}
+	for name, value := range raw.Filter {
+		var t time.Time
+		if string(value) == `""` || string(value) == "null" || t.UnmarshalJSON(value) == nil && t.IsZero() {
+			return body, badRequest("the filter's %s is empty: give it a value, or leave it out", name)
+		}
+	}
+	return body, nil
 }

@@ -1,8 +1,10 @@
 package web_test
 
 import (
+	"html"
 	"net/http"
 	"net/url"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -12,6 +14,9 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
 )
+
+// future is later than any failure, in microseconds.
+const future = "9000000000000000"
 
 func TestTheAPIFindsAndMendsDeadLetters(t *testing.T) {
 	t.Parallel()
@@ -44,7 +49,7 @@ func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
 	s.place(t, order{ID: "a"}, order{ID: "b"})
 	s.await(t, 0, 2, 0)
 
-	const all = `{"filter": {"all": true}}`
+	const all = `{"filter": {"all": true}, "reason": "r"}`
 	for _, c := range []struct {
 		request, body string
 		status        int
@@ -61,19 +66,26 @@ func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
 		{"GET api/list?limit=5000", "", 400, "1 to 1000"},
 		{"GET api/audit?after=x", "", 400, "no page"},
 		{"GET api/discard", all, 404, "POST replay, discard"},
-		{"POST api/discard", `{}`, 400, "nothing says what"},
-		{"POST api/discard", `{"filter": {"topic": "orders", "ids": []}}`, 400, "ids is empty"},
+		{"POST api/discard", `{"reason": "r"}`, 400, "nothing says what"},
+		{"POST api/discard", `{"filter": {"topic": "orders", "ids": []}, "reason": "r"}`, 400, "ids is empty"},
 		{"POST api/discard", `{"filter": {"topic": "orders", "key": ""}}`, 400, "key is empty"},
 		{"POST api/resend", `{"filter": {"topic": "orders", "ids": null}}`, 400, "ids is empty"},
-		{"POST api/discard", `{"filter": {"ids": ["nothing"]}}`, 404, "nothing"},
+		{"POST api/discard", `{"filter": {"ids": ["nothing"]}, "reason": "r"}`, 404, "nothing"},
 		{"POST api/discard", `{"filter": {"topic": "orders", "kye": "a"}}`, 400, "kye"},
 		{"POST api/discard", `{"filter": {"all": true}, "dryrun": true}`, 400, "dryrun"},
 		{"POST api/discard?dry_run=true", all, 400, "no parameters"},
-		{"POST api/discard", all + `{"dry_run": true}`, 400, "one object"},
+		{"POST api/discard", all + `{"dry_run": true}`, 400, "after top-level value"},
 		{"POST api/discard", `{"reason": "` + strings.Repeat("x", 1<<20) + `"}`, 413, "over 1048576 bytes"},
 		{"POST discard?topic=orders&key=100%", "shown=2", 400, "percent-encode"},
 		{"POST discard?topic=orders&key=a&key=b", "shown=2", 400, "more than once"},
-		{"POST discard?topic=orders", "shown=1", 409, "than the 1 that you were shown"},
+		{"POST api/discard", `{"filter": {"all": true}}`, 400, "needs a reason"},
+		{"POST api/discard", `{"filter": {"all": true}, "reason": "r", "dry_run": null}`, 400, "dry_run is null"},
+		{"POST api/discard", `{"filter": {"topic": "orders", "until": "0001-01-01T00:00:00Z"}, "reason": "r"}`, 400, "until is empty"},
+		{"GET api/list?key=", "", 400, "key is empty"},
+		{"GET list?error=", "", 200, "no such product"},
+		{"POST discard?topic=orders&key=", "shown=2&reason=r&latest=" + future, 400, "key is empty"},
+		{"POST discard?topic=orders", "shown=2&reason=r&latest=1", 409, "others match now"},
+		{"POST discard?topic=orders", "shown=1&reason=r&latest=" + future, 409, "than the 1 that you were shown"},
 		{"GET discard?topic=orders&shown=2", "", 400, "shown"},
 		{"GET discard?topic=orders", "", 200, "Discard 2?"},
 	} {
@@ -83,6 +95,24 @@ func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
 	}
 	require.Empty(t, ask[admin.AuditLog](t, s, "GET api/audit", "").Entries)
 	s.await(t, 0, 2, 0)
+}
+
+func TestTheDashboardsDiscardFormTakesWhatItShowed(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, config.Admin{})
+	id := s.place(t, order{"large", strings.Repeat("x", 6000)})[0]
+	s.await(t, 1, 0, 0)
+
+	_, page := s.call(t, "GET show?id="+id, "")
+	link := html.UnescapeString(regexp.MustCompile(`discard\?[^"]+`).FindString(page))
+	_, page = s.call(t, "GET "+link, "")
+	form := "reason=large"
+	for _, field := range regexp.MustCompile(`"hidden" name="(\w+)" value="(\w+)"`).FindAllStringSubmatch(page, -1) {
+		form += "&" + field[1] + "=" + field[2]
+	}
+	_, page = s.call(t, "POST "+link, form)
+
+	require.Contains(t, page, "Discarded 1")
 }
 
 func TestAReadOnlyServerOffersNoChangeAndMakesNone(t *testing.T) {
@@ -111,7 +141,7 @@ func TestHTMLAndEscapesStayTextOnEveryPageAndInTheAPI(t *testing.T) {
 		order{"large" + hostile, strings.Repeat("x", 6000)}, order{"large" + hostile, "held"})
 	s.await(t, 1, 2, 1)
 	escaped := url.QueryEscape(hostile)
-	status, answer := s.call(t, "POST discard?key=b", "shown=1&reason="+escaped)
+	status, answer := s.call(t, "POST discard?key=b", "shown=1&latest="+future+"&reason="+escaped)
 	require.Equal(t, http.StatusOK, status, answer)
 
 	for _, path := range []string{

@@ -2,7 +2,6 @@ package web
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"errors"
@@ -102,19 +101,13 @@ func carriesToken(r *http.Request, token string) bool {
 	return subtle.ConstantTimeCompare(a[:], b[:]) == 1
 }
 
-type operatorKey struct{}
-
-// WithOperator returns a context that names who is making a request, for the
-// audit log. Call it in your Config.Admin.Auth middleware.
-func WithOperator(ctx context.Context, name string) context.Context {
-	return context.WithValue(ctx, operatorKey{}, name)
-}
-
-// operator says who made a request. A name that the caller merely typed comes with
-// the address that it was typed at.
-func operator(r *http.Request) string {
-	if name, _ := r.Context().Value(operatorKey{}).(string); name != "" {
-		return name
+// actor says who made a request. A name that the caller merely typed comes with the
+// address that it was typed at.
+func (h *Handler) actor(r *http.Request) string {
+	if h.cfg.Actor != nil {
+		if name := h.cfg.Actor(r); name != "" {
+			return name
+		}
 	}
 	name, _, _ := r.BasicAuth()
 	return text.Clip(cmp.Or(name, "http"), 100) + " at " + hostName(r.RemoteAddr)

@@ -16,7 +16,6 @@ import (
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/testenv"
-	"github.com/tailrace-go/tailrace/internal/web"
 )
 
 const token = "0123456789abcdef"
@@ -24,9 +23,13 @@ const token = "0123456789abcdef"
 // asOnCall is a service's own middleware, which knows every caller.
 func asOnCall(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		next.ServeHTTP(w, r.WithContext(web.WithOperator(r.Context(), "on-call")))
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), userKey{}, "on-call")))
 	})
 }
+
+type userKey struct{}
+
+func signedIn(r *http.Request) string { return r.Context().Value(userKey{}).(string) }
 
 // newApp does not listen. Its database is a socket in an empty directory, so that a
 // request which got past a guard would reach nobody's server.
@@ -100,14 +103,14 @@ func TestWhoIsServed(t *testing.T) {
 
 func TestTheAuditLogNamesWhoSignedIn(t *testing.T) {
 	t.Parallel()
-	for actor, settings := range map[string]config.Admin{"support at 127.0.0.1": {Token: token}, "on-call": {Auth: asOnCall}} {
+	for actor, settings := range map[string]config.Admin{"support at 127.0.0.1": {Token: token}, "on-call": {Auth: asOnCall, Actor: signedIn}} {
 		t.Run(actor, func(t *testing.T) {
 			t.Parallel()
 			s := newShop(t, settings)
 			s.url = strings.Replace(s.url, "//", "//support:"+token+"@", 1)
 			s.place(t, order{ID: "a"})
 			s.await(t, 0, 1, 0)
-			ask[admin.Result](t, s, "POST api/discard", `{"filter": {"key": "a"}}`)
+			ask[admin.Result](t, s, "POST api/discard", `{"filter": {"key": "a"}, "reason": "a test order"}`)
 			require.Equal(t, actor, ask[admin.AuditLog](t, s, "GET api/audit", "").Entries[0].Actor)
 		})
 	}

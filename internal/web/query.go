@@ -50,6 +50,11 @@ func idOf(r *http.Request) (string, error) {
 }
 
 func (q query) filter() (admin.Filter, error) {
+	for _, name := range filterNames {
+		if q.Has(name) && q.Get(name) == "" {
+			return admin.Filter{}, badRequest("%s is empty: give it a value, or leave it out", name)
+		}
+	}
 	since, errSince := parseTime("since", q.Get("since"))
 	until, errUntil := parseTime("until", q.Get("until"))
 	return admin.Filter{
@@ -98,6 +103,9 @@ type listing struct {
 
 func (h *Handler) list(r *http.Request) (listing, error) {
 	q, err := queryOf(r, slices.Concat(filterNames, pageNames)...)
+	if q.Get("error") == "" {
+		q.Del("error") // the page's search box was left empty
+	}
 	filter, errFilter := q.filter()
 	page, errPage := q.page()
 	if err := cmp.Or(err, errFilter, errPage); err != nil {

@@ -1,8 +1,7 @@
 // Package web serves an operator over HTTP: the probes /healthz, /readyz and
 // /metrics, a JSON API under /api/, and the dashboard at /.
 //
-// An App serves a [Handler] on TAILRACE_ADMIN_ADDR. To mount one in your own server
-// under a prefix, wrap it in [http.StripPrefix]; every link in it is relative.
+// Every link in it is relative, so that it can be mounted under any prefix.
 package web
 
 import (
@@ -89,10 +88,11 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 // bounded limits a request's body and its time.
 func bounded(next http.Handler) http.Handler {
-	reads := http.TimeoutHandler(next, readTimeout, "the database gave no answer within "+readTimeout.String())
+	reads := http.TimeoutHandler(next, readTimeout, `{"error":"the database gave no answer within `+readTimeout.String()+`"}`)
 	changes := http.MaxBytesHandler(next, maxBodyBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method != http.MethodPost {
+			w.Header().Set("Content-Type", "application/json") // for that error: an answer sets its own
 			reads.ServeHTTP(w, r)
 			return
 		}

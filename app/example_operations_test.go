@@ -1,4 +1,4 @@
-package web_test
+package app_test
 
 import (
 	"fmt"
@@ -6,25 +6,26 @@ import (
 	"net/http"
 	"net/http/httptest"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/web"
 )
 
-// staffMember stands for the service's own sign-in.
-func staffMember(*http.Request) (name string, ok bool) { return "", false }
+// staffMember stands for the service's own sign-in. It returns "" for a stranger.
+func staffMember(*http.Request) string { return "" }
 
 // The dashboard in the service's own server, behind its own sign-in.
-func Example() {
+func ExampleApp_AdminHandler() {
 	cfg := config.Config{DatabaseURL: "postgres://localhost/shop"}
+	cfg.Admin.Actor = staffMember // func(*http.Request) string, for the audit log
 	cfg.Admin.Auth = func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			name, ok := staffMember(r)
-			if !ok {
+			if staffMember(r) == "" {
 				http.Error(w, "staff only", http.StatusForbidden)
 				return
 			}
-			next.ServeHTTP(w, r.WithContext(web.WithOperator(r.Context(), name)))
+			next.ServeHTTP(w, r)
 		})
 	}
 	db, err := app.Open(cfg)
@@ -47,4 +48,23 @@ func Example() {
 	// Output:
 	// ok
 	// staff only
+}
+
+// A service that serves metrics already adds Tailrace's to its own registry.
+func ExampleApp_Metrics() {
+	cfg := config.Config{DatabaseURL: "postgres://localhost/shop"}
+	db, err := app.Open(cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer db.Close()
+	a, err := app.New(db, cfg)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	registry := prometheus.NewRegistry()
+	err = registry.Register(a.Metrics())
+	fmt.Println(err)
+	// Output: <nil>
 }
