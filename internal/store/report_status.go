@@ -90,7 +90,7 @@ func HandlerBacklog() Query {
 				min(ARRAY[seq, lane]) FILTER (WHERE state = 'held') AS oldest
 			FROM (SELECT handler_id, seq, lane, parked_at, ` + messageState + ` AS state FROM {schema}.inbox i WHERE resolved_at IS NULL) unresolved
 			GROUP BY handler_id)
-		SELECT h.name AS handler, h.consumer_group, h.consumer_group AS "group", h.retired_at IS NOT NULL AS retired, parked, held, dead,
+		SELECT h.name AS handler, h.consumer_group, h.retired_at IS NOT NULL AS retired, parked, held, dead,
 			ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired ORDER BY 1) AS topics,
 			CASE WHEN held > 0 THEN greatest(date_part('epoch', now() - held_since), 0) END AS oldest_held_age_seconds,
 			(SELECT message_id FROM {schema}.inbox WHERE lane = oldest[2] AND seq = oldest[1] AND resolved_at IS NULL) AS oldest_held_id

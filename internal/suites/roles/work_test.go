@@ -10,7 +10,6 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder/cdc"
 	"github.com/tailrace-go/tailrace/internal/debezium"
@@ -113,10 +112,7 @@ func TestConsumerAppliesParksCopiesDeadLettersCleansUpAndServesMetrics(t *testin
 }
 
 func (r *rig) admin(l login) *admin.Admin {
-	cluster, err := kafka.New(l.cfg)
-	require.NoError(r, err)
-	r.Cleanup(func() { _ = cluster.Close() })
-	ops, err := admin.New(l.db, l.cfg, admin.WithBroker(cluster))
+	ops, err := admin.New(l.db, l.cfg)
 	require.NoError(r, err)
 	return ops
 }
@@ -135,7 +131,7 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 
 	operator, viewer := r.as(migrations.Operator), r.as(migrations.Viewer)
 	operator.cfg.Retention.ArchiveDir = t.TempDir()
-	ops, change := r.admin(operator), admin.Change{Actor: "on-call"}
+	ops, change := r.admin(operator), admin.Change{Actor: "on-call", Reason: "a test"}
 	look := func(ops *admin.Admin, stuck, audited int) {
 		t.Helper()
 		status, err := ops.Status(ctx)
@@ -151,7 +147,7 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 		trace, err := ops.Trace(ctx, "discarded")
 		require.NoError(t, err)
 		require.Len(t, trace.Roots, 2)
-		verified, err := ops.Verify(ctx, admin.Selection{Topic: topic}, nil)
+		verified, err := ops.Verify(ctx, admin.HistoryFilter{Topic: topic}, admin.VerifyOptions{})
 		require.NoError(t, err)
 		require.Equal(t, 2, verified.Present)
 		log, err := ops.Audit(ctx, admin.Page{})
@@ -174,7 +170,7 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 	}
 	require.Equal(t, 2, changed(ops.Replay(ctx, admin.Filter{Key: "replayed", Handler: "walker"}, change))+changed(ops.Replay(ctx, admin.Filter{Key: "replayed"}, change)))
 	require.Equal(t, 2, changed(ops.Discard(ctx, admin.Filter{Key: "discarded"}, change)))
-	require.Equal(t, 1, changed(ops.Resend(ctx, admin.Selection{Key: "replayed"}, change)))
+	require.Equal(t, 1, changed(ops.Resend(ctx, admin.HistoryFilter{Key: "replayed"}, change)))
 	erasure, err := ops.Erase(ctx, admin.Aggregate{ID: "discarded"}, change)
 	require.Equal(t, 3, changed(erasure.Result, err))
 

@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strings"
 	"testing"
 	"time"
 
@@ -54,7 +53,7 @@ var unportable = regexp.MustCompile(`(?m)^(--.*|\\(un)?restrict .*|SET transacti
 func record(t *testing.T) {
 	ctx, server := t.Context(), testenv.Postgres(t, map[string]string{"timezone": "UTC"})
 	databaseURL := server.URL("postgres")
-	r := newRig(t, databaseURL, func(_ context.Context, _ *app.Tx, s step) error {
+	r := newRig(t, "postgres", databaseURL, func(_ context.Context, _ *app.Tx, s step) error {
 		switch s.Key {
 		case "dead", "discarded-message":
 			return middleware.Permanent(errors.New("no stock"))
@@ -62,9 +61,8 @@ func record(t *testing.T) {
 			return middleware.RetryAfter(errors.New("the provider is down"), time.Hour)
 		}
 		return nil
-	}, "max.message.bytes=1000")
+	}, smallRecords)
 	stop := testenv.Background(t, r.app.Run)
-	heavy := strings.Repeat("x", 1000)
 	r.publish(step{Key: "applied"}, step{Key: "discarded-message"}, step{Key: "discarded-event", Weight: heavy},
 		step{Key: "failed", Weight: heavy}, step{Key: "failed", N: 1},
 		step{Key: "dead"}, step{Key: "dead", N: 1}, step{Key: "parked"}, step{Key: "parked", N: 1})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strings"
 	"testing"
 	"time"
 
@@ -34,27 +35,35 @@ var (
 	onCall = admin.Change{Actor: "on-call", Reason: "not wanted"}
 )
 
+// A topic with smallRecords refuses a step that is heavy.
+const smallRecords = "max.message.bytes=1000"
+
+var heavy = strings.Repeat("x", 1000)
+
 // rig is a service on a database that it has just migrated.
 type rig struct {
 	*testing.T
 	db    *sql.DB
+	cfg   config.Config
 	kafka *testenv.Broker
 	app   *app.App
 	admin *admin.Admin
 }
 
-func newRig(t *testing.T, databaseURL string, handle func(context.Context, *app.Tx, step) error, topicConfigs ...string) *rig {
-	r := &rig{T: t, db: testenv.Open(t, databaseURL), kafka: testenv.FakeKafka(t)}
+func newRig(t *testing.T, driver, databaseURL string, handle func(context.Context, *app.Tx, step) error, topicConfigs ...string) *rig {
+	db, err := sql.Open(driver, databaseURL)
+	require.NoError(t, err)
+	t.Cleanup(func() { db.Close() })
+	r := &rig{T: t, db: db, kafka: testenv.FakeKafka(t)}
 	r.kafka.CreateTopic(t, topic, 1, topicConfigs...)
 	const ages = 100 * 365 * 24 * time.Hour // so that no dump expires
-	cfg := config.Config{
+	r.cfg = config.Config{
 		Logger: testenv.Logger(t), Kafka: config.Kafka{Brokers: r.kafka.Addrs}, Retention: config.Retention{History: ages, Inbox: ages},
 	}
-	err := migrations.Up(t.Context(), r.db, cfg)
+	require.NoError(t, migrations.Up(t.Context(), r.db, r.cfg))
+	r.admin, err = admin.New(r.db, r.cfg)
 	require.NoError(t, err)
-	r.admin, err = admin.New(r.db, cfg)
-	require.NoError(t, err)
-	r.app, err = app.New(r.db, cfg)
+	r.app, err = app.New(r.db, r.cfg)
 	require.NoError(t, err)
 	r.app.Handle(handler, app.On(steps, handle))
 	return r

@@ -25,10 +25,11 @@ func TestWorkThatEachVersionLeftIsFinished(t *testing.T) {
 	for _, dump := range dumps {
 		t.Run(filepath.Base(dump), func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, restore(t, dump), func(ctx context.Context, tx *app.Tx, s step) error {
+			r := newRig(t, "postgres", restore(t, dump), func(ctx context.Context, tx *app.Tx, s step) error {
 				_, err := tx.ExecContext(ctx, `INSERT INTO effects (key, n) VALUES ($1, $2)`, s.Key, s.N)
 				return err
 			})
+			r.compareWithANewSchema()
 			testenv.Exec(t, r.db, `CREATE TABLE effects (seq serial, key text, n integer)`)
 			r.readThePast()
 			r.finishTheWork()
@@ -42,6 +43,30 @@ func restore(t *testing.T, dump string) (databaseURL string) {
 	databaseURL = testenv.DatabaseURL(t)
 	testenv.Exec(t, testenv.Open(t, databaseURL), string(script)) // a pool of its own, as a dump changes its session
 	return databaseURL
+}
+
+// definitions lists what the schema is made of, less what differs between any two:
+// the days of history, the outbox's name, and the blank lines that a dump loses.
+const definitions = `
+	WITH relations AS (SELECT oid, relname, relkind, reloptions FROM pg_class WHERE relnamespace = 'tailrace'::regnamespace AND NOT relispartition)
+	SELECT replace(string_agg(line, E'\n' ORDER BY line), tailrace.default_service(), '') FROM (
+		SELECT concat_ws(' ', relname, reloptions, pg_get_indexdef(oid), pg_get_viewdef(oid)) FROM relations
+		UNION ALL
+		SELECT concat_ws(' ', relname, attname, format_type(atttypid, atttypmod), attcollation::regcollation, attnotnull, attstorage,
+			(SELECT pg_get_expr(adbin, adrelid) FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum))
+		FROM relations JOIN pg_attribute ON attrelid = oid WHERE attnum > 0 AND NOT attisdropped
+		UNION ALL
+		SELECT concat_ws(' ', relname, pg_get_constraintdef(c.oid)) FROM relations r JOIN pg_constraint c ON conrelid = r.oid
+		UNION ALL
+		SELECT concat_ws(' ', regexp_replace(pg_get_functiondef(oid), '\n+', E'\n', 'g'), proacl)
+		FROM pg_proc WHERE pronamespace = 'tailrace'::regnamespace) lines (line)`
+
+// compareWithANewSchema fails if a migration was edited after its dump was made.
+func (r *rig) compareWithANewSchema() {
+	fresh := testenv.Open(r, testenv.DatabaseURL(r))
+	require.NoError(r, migrations.Up(r.Context(), fresh, r.cfg))
+	require.Equal(r, testenv.Value[string](r, fresh, definitions), testenv.Value[string](r, r.db, definitions),
+		"a released migration must not change: add a new one")
 }
 
 // first returns the first event of a key.
@@ -80,7 +105,7 @@ func (r *rig) finishTheWork() {
 		status, err := r.admin.Status(ctx)
 		require.NoError(r, err)
 		for _, h := range status.Handlers {
-			names = append(names, h.Handler+" "+h.Group)
+			names = append(names, h.Handler+" "+h.ConsumerGroup)
 		}
 		return names
 	}
@@ -94,7 +119,7 @@ func (r *rig) finishTheWork() {
 
 	// Repeats change nothing. The step after each shows that it has been read.
 	for _, key := range []string{"applied", "discarded-message"} {
-		require.Equal(r, 1, r.changed(r.admin.Resend(ctx, admin.Selection{Key: key}, onCall)))
+		require.Equal(r, 1, r.changed(r.admin.Resend(ctx, admin.HistoryFilter{Key: key}, onCall)))
 		r.publish(step{Key: key, N: 1})
 	}
 	require.False(r, r.claim())

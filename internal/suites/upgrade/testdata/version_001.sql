@@ -24,9 +24,6 @@ CREATE FUNCTION tailrace.claim(handler text, message_id text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $_$
-DECLARE
-  own_id   integer;
-  known_as text;
 BEGIN
   IF handler IS NULL OR handler !~ '^[A-Za-z0-9._-]+$' OR length(handler) > 100 THEN
     RAISE invalid_parameter_value USING MESSAGE = format(
@@ -36,27 +33,12 @@ BEGIN
     RAISE invalid_parameter_value USING MESSAGE =
       'tailrace: message_id is null or empty: pass the ce_id header, or another id that every copy of the message has';
   END IF;
-  own_id := (('x' || left(encode(sha256(convert_to(handler, 'UTF8')), 'hex'), 8))::bit(32) | x'80000000')::integer;
-  known_as := (SELECT h.name FROM "tailrace".handlers h WHERE h.id = own_id);
-  IF known_as <> handler THEN
-    RAISE invalid_parameter_value USING MESSAGE = format(
-      'tailrace: handler %L hashes to the same id as %L: choose another name', handler, known_as);
-  END IF;
-  -- The row gives the id a name in reports. One caller writes it and none waits
-  -- for that: after a rollback, a later claim writes it.
-  IF known_as IS NULL THEN
-    IF pg_try_advisory_xact_lock('"tailrace".handlers'::regclass::oid::integer, own_id) THEN
-      BEGIN
-        INSERT INTO "tailrace".handlers (id, name) OVERRIDING SYSTEM VALUE VALUES (own_id, handler);
-      EXCEPTION WHEN unique_violation THEN
-        NULL; -- committed since this snapshot, which ON CONFLICT would not forgive in REPEATABLE READ
-      END;
-    END IF;
-  END IF;
-  -- A long id becomes the same digest as in Go.
+  -- A long id becomes the same digest as in Go. With a service on record, a Go
+  -- service has to declare that it takes this handler over.
   INSERT INTO "tailrace".inbox (handler_id, resolved_at, message_id, state)
-  VALUES (own_id, now(), CASE WHEN octet_length(claim.message_id) <= 255 THEN claim.message_id
-    ELSE 'sha256:' || encode(sha256(convert_to(claim.message_id, 'UTF8')), 'hex') END, 'applied')
+  VALUES ("tailrace".name_handler(handler, '{tailrace.claim}'), now(),
+    CASE WHEN octet_length(claim.message_id) <= 255 THEN claim.message_id
+      ELSE 'sha256:' || encode(sha256(convert_to(claim.message_id, 'UTF8')), 'hex') END, 'applied')
   ON CONFLICT DO NOTHING;
   RETURN FOUND;
 END $_$;
@@ -91,7 +73,7 @@ BEGIN
 END $$;
 CREATE FUNCTION tailrace.default_service() RETURNS text
     LANGUAGE sql IMMUTABLE
-    RETURN 'postgres-ed11328e'::text;
+    RETURN 'postgres-2e03a6c2'::text;
 CREATE FUNCTION tailrace.drop_history(expired date) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -149,7 +131,7 @@ BEGIN
     CONTINUE WHEN to_regclass(name) IS NOT NULL;
     LOCK TABLE ONLY "tailrace".outbox_history IN SHARE UPDATE EXCLUSIVE MODE;
     CONTINUE WHEN to_regclass(name) IS NOT NULL;
-    EXECUTE format('CREATE TABLE %s (LIKE "tailrace".outbox_history INCLUDING DEFAULTS INCLUDING STORAGE)', name);
+    EXECUTE format('CREATE TABLE %s (LIKE "tailrace".outbox_history INCLUDING ALL EXCLUDING INDEXES)', name);
     -- Without it, anyone's publication FOR ALL TABLES would make an erase fail.
     EXECUTE format('ALTER TABLE %s REPLICA IDENTITY FULL', name);
     EXECUTE format('ALTER TABLE "tailrace".outbox_history ATTACH PARTITION %s FOR VALUES FROM (%L) TO (%L)',
@@ -162,18 +144,12 @@ CREATE FUNCTION tailrace.handler_id(handler text) RETURNS integer
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
-DECLARE
-  known integer := (SELECT n.handler_id FROM "tailrace".handler_names n WHERE n.name = handler);
 BEGIN
-  IF known IS NULL THEN
-    LOCK TABLE "tailrace".handler_names IN SHARE ROW EXCLUSIVE MODE;
-    known := (SELECT n.handler_id FROM "tailrace".handler_names n WHERE n.name = handler);
+  IF NOT EXISTS (SELECT FROM "tailrace".handler_names n WHERE n.name = handler) THEN
+    PERFORM "tailrace".lock_handlers();
+    PERFORM pg_advisory_xact_lock(hashtextextended('tailrace handler "tailrace" ' || handler, 0));
   END IF;
-  IF known IS NULL THEN
-    INSERT INTO "tailrace".handlers (name) VALUES (handler) RETURNING id INTO known;
-    INSERT INTO "tailrace".handler_names (name, handler_id) VALUES (handler, known);
-  END IF;
-  RETURN known;
+  RETURN "tailrace".name_handler(handler, '{}');
 END $$;
 CREATE FUNCTION tailrace.inbox_claim(handler integer, ids text[], lanes bigint[], patience_ms integer) RETURNS text
     LANGUAGE plpgsql
@@ -198,6 +174,41 @@ BEGIN
       ELSE 'n' END, '' ORDER BY m.n)
     FROM unnest(ids, lanes) WITH ORDINALITY AS m (id, lane, n));
 END $$;
+CREATE FUNCTION tailrace.lock_handlers() RETURNS void
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+BEGIN
+  PERFORM pg_advisory_xact_lock(hashtextextended('tailrace handlers "tailrace"', 0));
+END $$;
+CREATE FUNCTION tailrace.name_handler(handler text, services text[]) RETURNS integer
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+DECLARE
+  own_id integer := (SELECT n.handler_id FROM "tailrace".handler_names n WHERE n.name = handler);
+  rival  text;
+BEGIN
+  IF own_id IS NOT NULL THEN
+    RETURN own_id;
+  END IF;
+  own_id := greatest((('x' || left(encode(sha256(convert_to(handler, 'UTF8')), 'hex'), 8))::bit(32) & x'7fffffff')::integer, 1);
+  IF pg_try_advisory_xact_lock(hashtextextended('tailrace handler "tailrace" ' || handler, 0)) THEN
+    BEGIN
+      INSERT INTO "tailrace".handlers (id, name) VALUES (own_id, handler);
+      INSERT INTO "tailrace".handler_names (name, handler_id, services) VALUES (handler, own_id, name_handler.services);
+    EXCEPTION WHEN unique_violation THEN
+      -- Committed since this snapshot, which ON CONFLICT would not forgive in REPEATABLE READ.
+      own_id := coalesce((SELECT n.handler_id FROM "tailrace".handler_names n WHERE n.name = handler), own_id);
+    END;
+  END IF;
+  rival := (SELECT min(n.name) FROM "tailrace".handler_names n WHERE n.handler_id = own_id HAVING bool_and(n.name <> handler));
+  IF rival IS NOT NULL THEN
+    RAISE invalid_parameter_value USING MESSAGE = format(
+      'tailrace: handler %L hashes to the same id as %L: choose another name', handler, rival);
+  END IF;
+  RETURN own_id;
+END $$;
 CREATE FUNCTION tailrace.outbox_view(OUT snapshot text, OUT last_seq bigint, OUT epoch text, OUT failed integer) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -206,7 +217,7 @@ BEGIN
   SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || rewinds INTO epoch FROM "tailrace".lease;
   PERFORM set_config('idle_in_transaction_session_timeout', '5s', true), set_config('jit', 'off', true),
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true);
-  failed := (SELECT count(*) FROM (SELECT FROM "tailrace".outbox_events WHERE failed_at IS NOT NULL LIMIT 100) f);
+  failed := (SELECT count(*) FROM (SELECT FROM "tailrace".outbox_failures ORDER BY seq LIMIT 100) f);
   snapshot := pg_current_snapshot();
 END $$;
 CREATE FUNCTION tailrace.publish(topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb, headers jsonb DEFAULT NULL::jsonb) RETURNS text
@@ -222,7 +233,9 @@ CREATE FUNCTION tailrace.publish_bytes(topic text, aggregate_type text, aggregat
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $_$
 DECLARE
-  max_payload integer := coalesce(nullif(current_setting('tailrace.max_payload_bytes', true), ''), '1000000');
+  setting     text := nullif(current_setting('tailrace.max_payload_bytes', true), '');
+  max_payload integer := CASE WHEN setting IS NULL THEN 1000000
+                           WHEN setting ~ '^ *[0-9]+ *$' THEN least(setting::numeric, 33554432) END;
   random_id   text := replace(gen_random_uuid()::text, '-', '');
   -- UUID version 7: ids that grow with time keep the indexes on them cheap.
   new_id      text := (lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0')
@@ -232,12 +245,14 @@ DECLARE
   problem     text;
 BEGIN
   problem := CASE
+    WHEN max_payload IS NULL THEN
+      format('tailrace.max_payload_bytes is %L: set it to a number of bytes, in digits alone', left(setting, 40))
     WHEN topic IS NULL OR topic !~ '^[A-Za-z0-9._-]+$' OR length(topic) > 249 OR topic IN ('.', '..') THEN
       format('topic %L is not legal: use 1 to 249 letters, digits, dots, underscores and hyphens, and not "." or ".."',
         left(topic, 260))
-    WHEN octet_length(payload) > least(max_payload, 33554432) THEN
+    WHEN octet_length(payload) > max_payload THEN
       format('the payload has %s bytes, over the limit of %s: publish a reference to the data, or raise tailrace.max_payload_bytes',
-        octet_length(payload), least(max_payload, 33554432))
+        octet_length(payload), max_payload)
     WHEN aggregate_id = '' THEN 'aggregate_id is empty: pass NULL for an event with no key and no order'
     WHEN octet_length(aggregate_id) > 1024 THEN 'aggregate_id is over 1024 bytes: use a shorter key'
     WHEN octet_length(aggregate_type) > 255 THEN 'aggregate_type is over 255 bytes: use a shorter name'
@@ -286,6 +301,7 @@ CREATE TABLE tailrace.audit (
     changed bigint NOT NULL,
     ids text[] COLLATE pg_catalog."C"
 );
+COMMENT ON TABLE tailrace.audit IS 'Private to Tailrace: what operators have changed.';
 ALTER TABLE tailrace.audit ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
     SEQUENCE NAME tailrace.audit_id_seq
     START WITH 1
@@ -300,6 +316,7 @@ CREATE TABLE tailrace.debezium (
     lost boolean DEFAULT false NOT NULL,
     CONSTRAINT debezium_only_row_check CHECK (only_row)
 );
+COMMENT ON TABLE tailrace.debezium IS 'Private to Tailrace: the slot that Debezium is enabled on.';
 CREATE SEQUENCE tailrace.outbox_seq
     START WITH 1
     INCREMENT BY 1
@@ -318,18 +335,17 @@ END NOT NULL,
     aggregate_type text COLLATE pg_catalog."C",
     aggregate_id text COLLATE pg_catalog."C",
     event_type text COLLATE pg_catalog."C",
-    source text DEFAULT 'postgres-ed11328e'::text NOT NULL,
+    source text DEFAULT 'postgres-2e03a6c2'::text NOT NULL,
     content_type text,
     correlation_id text COLLATE pg_catalog."C",
     causation_id text COLLATE pg_catalog."C",
     traceparent text,
     headers jsonb,
     payload bytea,
-    failed_at timestamp with time zone,
-    attempts integer,
-    error text
+    attempts integer
 )
 WITH (autovacuum_vacuum_scale_factor='0', autovacuum_vacuum_threshold='50000', autovacuum_vacuum_cost_delay='0', vacuum_truncate='false');
+COMMENT ON TABLE tailrace.outbox_events IS 'Private to Tailrace: unsent events. Read the view events.';
 CREATE VIEW tailrace.debezium_slot AS
  SELECT d.slot,
     d.lost,
@@ -342,6 +358,14 @@ CREATE VIEW tailrace.debezium_slot AS
           WHERE ((p.pubname = (('debezium_'::text || btrim('"tailrace"'::text, '"'::text)))::name) AND p.pubinsert AND (r.prrelid = ('tailrace.outbox_events'::regclass)::oid))))) AS whole
    FROM (tailrace.debezium d
      LEFT JOIN pg_replication_slots s ON (((s.slot_name = d.slot) AND (s.database = current_database()))));
+CREATE TABLE tailrace.outbox_failures (
+    seq bigint NOT NULL,
+    failed_at timestamp with time zone DEFAULT now() NOT NULL,
+    topic text NOT NULL COLLATE pg_catalog."C",
+    aggregate_id text COLLATE pg_catalog."C",
+    error text NOT NULL
+);
+COMMENT ON TABLE tailrace.outbox_failures IS 'Private to Tailrace: which unsent events the broker has refused.';
 CREATE TABLE tailrace.outbox_history (
     seq bigint NOT NULL,
     created_at timestamp with time zone NOT NULL,
@@ -366,20 +390,22 @@ CREATE TABLE tailrace.outbox_history (
 )
 PARTITION BY RANGE (finished_at);
 ALTER TABLE ONLY tailrace.outbox_history ALTER COLUMN payload SET STORAGE EXTERNAL;
+COMMENT ON TABLE tailrace.outbox_history IS 'Private to Tailrace: published and discarded events. Read the view events.';
 CREATE VIEW tailrace.events AS
- SELECT outbox_events.id,
-    outbox_events.topic,
-    outbox_events.aggregate_type,
-    outbox_events.aggregate_id,
-    outbox_events.event_type,
-    outbox_events.payload,
+ SELECT e.id,
+    e.topic,
+    e.aggregate_type,
+    e.aggregate_id,
+    e.event_type,
+    e.payload,
         CASE
-            WHEN (outbox_events.failed_at IS NULL) THEN 'INIT'::text
+            WHEN (f.seq IS NULL) THEN 'INIT'::text
             ELSE 'FAILED'::text
         END AS status,
-    outbox_events.created_at,
+    e.created_at,
     NULL::timestamp with time zone AS published_at
-   FROM tailrace.outbox_events
+   FROM (tailrace.outbox_events e
+     LEFT JOIN tailrace.outbox_failures f ON ((f.seq = e.seq)))
 UNION ALL
  SELECT outbox_history.id,
     outbox_history.topic,
@@ -397,11 +423,13 @@ UNION ALL
             ELSE NULL::timestamp with time zone
         END AS published_at
    FROM tailrace.outbox_history;
+COMMENT ON VIEW tailrace.events IS 'Unsent events, and those in history. It may gain columns and statuses.';
 CREATE TABLE tailrace.handler_names (
     name text NOT NULL COLLATE pg_catalog."C",
     handler_id integer NOT NULL,
     services text[] DEFAULT '{}'::text[] NOT NULL
 );
+COMMENT ON TABLE tailrace.handler_names IS 'Private to Tailrace: every name that a handler has had.';
 CREATE TABLE tailrace.handler_topics (
     handler_id integer NOT NULL,
     topic text NOT NULL COLLATE pg_catalog."C",
@@ -410,27 +438,24 @@ CREATE TABLE tailrace.handler_topics (
     start_offsets jsonb,
     retired boolean DEFAULT false NOT NULL
 );
+COMMENT ON TABLE tailrace.handler_topics IS 'Private to Tailrace: what each handler reads, and from where.';
 CREATE TABLE tailrace.handlers (
     id integer NOT NULL,
     name text NOT NULL COLLATE pg_catalog."C",
     consumer_group text,
     registered_at timestamp with time zone DEFAULT now() NOT NULL,
-    retired_at timestamp with time zone
+    retired_at timestamp with time zone,
+    CONSTRAINT handlers_id_check CHECK ((id > 0))
 );
-ALTER TABLE tailrace.handlers ALTER COLUMN id ADD GENERATED ALWAYS AS IDENTITY (
-    SEQUENCE NAME tailrace.handlers_id_seq
-    START WITH 1
-    INCREMENT BY 1
-    NO MINVALUE
-    NO MAXVALUE
-    CACHE 1
-);
+COMMENT ON TABLE tailrace.handlers IS 'Private to Tailrace: the handlers that have run.';
 CREATE TABLE tailrace.history_days (
     day date NOT NULL,
     revision bigint DEFAULT 0 NOT NULL,
     archive_begun_at timestamp with time zone,
-    archived_revision bigint
+    archived_revision bigint,
+    CONSTRAINT history_days_check CHECK ((archived_revision <= revision))
 );
+COMMENT ON TABLE tailrace.history_days IS 'Private to Tailrace: erasures from history, and its archives.';
 CREATE TABLE tailrace.housekeeping (
     only_row boolean DEFAULT true NOT NULL,
     holder text,
@@ -438,6 +463,7 @@ CREATE TABLE tailrace.housekeeping (
     archiving boolean DEFAULT false NOT NULL,
     CONSTRAINT housekeeping_only_row_check CHECK (only_row)
 );
+COMMENT ON TABLE tailrace.housekeeping IS 'Private to Tailrace: who removes what has expired.';
 CREATE TABLE tailrace.inbox (
     handler_id integer NOT NULL,
     resolved_at timestamp with time zone,
@@ -457,8 +483,14 @@ CREATE TABLE tailrace.inbox (
     key bytea,
     uuid bytea,
     headers jsonb,
-    payload bytea
+    payload bytea,
+    CONSTRAINT inbox_state CHECK (
+CASE
+    WHEN (resolved_at IS NULL) THEN (state = ANY ('{parked,dead}'::text[]))
+    ELSE (state = ANY ('{applied,discarded}'::text[]))
+END)
 );
+COMMENT ON TABLE tailrace.inbox IS 'Private to Tailrace: applied, parked, dead and discarded messages.';
 CREATE TABLE tailrace.inbox_probation (
     handler_id integer NOT NULL,
     message_id text NOT NULL COLLATE pg_catalog."C",
@@ -466,6 +498,7 @@ CREATE TABLE tailrace.inbox_probation (
     process bigint NOT NULL,
     started_at timestamp with time zone DEFAULT now() NOT NULL
 );
+COMMENT ON TABLE tailrace.inbox_probation IS 'Private to Tailrace: messages that a process may have died of.';
 CREATE SEQUENCE tailrace.inbox_seq
     START WITH 1
     INCREMENT BY 1
@@ -482,6 +515,7 @@ CREATE TABLE tailrace.lease (
     rewinds bigint DEFAULT 0 NOT NULL,
     CONSTRAINT lease_only_row_check CHECK (only_row)
 );
+COMMENT ON TABLE tailrace.lease IS 'Private to Tailrace: which forwarder is active.';
 CREATE TABLE tailrace.migrations (
     version integer NOT NULL,
     name text NOT NULL,
@@ -513,40 +547,36 @@ CREATE TABLE tailrace.outbox_history_20250101 (
 ALTER TABLE ONLY tailrace.outbox_history_20250101 ALTER COLUMN payload SET STORAGE EXTERNAL;
 ALTER TABLE ONLY tailrace.outbox_history_20250101 REPLICA IDENTITY FULL;
 ALTER TABLE ONLY tailrace.outbox_history ATTACH PARTITION tailrace.outbox_history_20250101 FOR VALUES FROM ('2025-01-01 00:00:00+00') TO ('2025-01-02 00:00:00+00');
-INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (1, '2025-01-01 11:59:59.982264+00', 'on-call', 'postgres', 'discard', 'key="discarded-event"', 'not wanted', 1, '{01a2b197-95b7-7429-a17b-044e068105d5}');
-INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (2, '2025-01-01 11:59:59.987398+00', 'on-call', 'postgres', 'discard', 'key="discarded-message"', 'not wanted', 1, '{01a2b197-95b6-7f03-803b-7bbb2e639986}');
-INSERT INTO tailrace.handler_names VALUES ('walker', 1, '{postgres-ed11328e}');
-INSERT INTO tailrace.handler_topics VALUES (1, 'steps', '{Step}', NULL, NULL, false);
-INSERT INTO tailrace.handlers OVERRIDING SYSTEM VALUE VALUES (1, 'walker', 'postgres-ed11328e.walker', '2025-01-01 11:59:59.612991+00', NULL);
-INSERT INTO tailrace.handlers OVERRIDING SYSTEM VALUE VALUES (-1936341012, 'billing', NULL, '2025-01-01 11:59:59.993477+00', NULL);
+INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (1, '2025-01-01 11:59:59.957183+00', 'on-call', 'postgres', 'discard', 'key="discarded-event"', 'not wanted', 1, '{01a2b1d5-c8c1-790b-a72b-1c745b933f4a}');
+INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (2, '2025-01-01 11:59:59.971908+00', 'on-call', 'postgres', 'discard', 'key="discarded-message"', 'not wanted', 1, '{01a2b1d5-c8c0-756b-9a04-ff6d2b0c259a}');
+INSERT INTO tailrace.handler_names VALUES ('walker', 1487936292, '{postgres-2e03a6c2}');
+INSERT INTO tailrace.handler_names VALUES ('billing', 211142636, '{tailrace.claim}');
+INSERT INTO tailrace.handler_topics VALUES (1487936292, 'steps', '{Step}', NULL, NULL, false);
+INSERT INTO tailrace.handlers VALUES (1487936292, 'walker', 'postgres-2e03a6c2.walker', '2025-01-01 11:59:59.558254+00', NULL);
+INSERT INTO tailrace.handlers VALUES (211142636, 'billing', NULL, '2025-01-01 11:59:59.983791+00', NULL);
 INSERT INTO tailrace.housekeeping VALUES (true, NULL, NULL, false);
-INSERT INTO tailrace.inbox VALUES (1, '2025-01-01 11:59:59.728832+00', '01a2b197-95b6-72af-858b-de19dd7ae4c5', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO tailrace.inbox VALUES (-1936341012, '2025-01-01 11:59:59.993477+00', 'm-1', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO tailrace.inbox VALUES (1, NULL, '01a2b197-95b7-7dca-bb2e-9e2e0053f8e5', 'dead', 2, 22159946708802725, '2025-01-01 11:59:59.740016+00', NULL, 1, NULL, NULL, '[{"at": "2026-12-26T09:03:51.355713981Z", "error": "permanent: no stock"}]', 'steps', 0, 2, '\x64656164', '\x30316132623139372d393562372d376463612d626232652d396532653030353366386535', '{"ce_id": "01a2b197-95b7-7dca-bb2e-9e2e0053f8e5", "ce_time": "2026-12-26T09:03:51.224014Z", "ce_type": "Step", "ce_source": "postgres-ed11328e", "ce_sequence": "00000000000000000006", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b197-95b7-7dca-bb2e-9e2e0053f8e5", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a307d');
-INSERT INTO tailrace.inbox VALUES (1, NULL, '01a2b197-95b8-70c9-af50-b264abf9995d', 'parked', 3, 22159946708802725, '2025-01-01 11:59:59.748766+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 3, '\x64656164', '\x30316132623139372d393562382d373063392d616635302d623236346162663939393564', '{"ce_id": "01a2b197-95b8-70c9-af50-b264abf9995d", "ce_time": "2026-12-26T09:03:51.224163Z", "ce_type": "Step", "ce_source": "postgres-ed11328e", "ce_sequence": "00000000000000000007", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b197-95b8-70c9-af50-b264abf9995d", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a317d');
-INSERT INTO tailrace.inbox VALUES (1, NULL, '01a2b197-95b8-7368-bef2-b6dab6992e77', 'parked', 4, -2084790697913493865, '2025-01-01 11:59:59.758238+00', '2025-01-01 12:59:59.758238+00', 1, NULL, NULL, '[{"at": "2026-12-26T09:03:51.373926934Z", "error": "the provider is down"}]', 'steps', 0, 4, '\x7061726b6564', '\x30316132623139372d393562382d373336382d626566322d623664616236393932653737', '{"ce_id": "01a2b197-95b8-7368-bef2-b6dab6992e77", "ce_time": "2026-12-26T09:03:51.224359Z", "ce_type": "Step", "ce_source": "postgres-ed11328e", "ce_sequence": "00000000000000000008", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b197-95b8-7368-bef2-b6dab6992e77", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a307d');
-INSERT INTO tailrace.inbox VALUES (1, NULL, '01a2b197-95b8-7641-889a-fb56dbd95b93', 'parked', 5, -2084790697913493865, '2025-01-01 11:59:59.765964+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 5, '\x7061726b6564', '\x30316132623139372d393562382d373634312d383839612d666235366462643935623933', '{"ce_id": "01a2b197-95b8-7641-889a-fb56dbd95b93", "ce_time": "2026-12-26T09:03:51.224539Z", "ce_type": "Step", "ce_source": "postgres-ed11328e", "ce_sequence": "00000000000000000009", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b197-95b8-7641-889a-fb56dbd95b93", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a317d');
-INSERT INTO tailrace.inbox VALUES (1, '2025-01-01 11:59:59.987398+00', '01a2b197-95b6-7f03-803b-7bbb2e639986', 'discarded', 1, -3187668967929855901, '2025-01-01 11:59:59.734814+00', '2025-01-01 11:59:59.987398+00', 1, NULL, NULL, '[{"at": "2026-12-26T09:03:51.350526066Z", "error": "permanent: no stock"}]', 'steps', 0, 1, '\x6469736361726465642d6d657373616765', '\x30316132623139372d393562362d376630332d383033622d376262623265363339393836', '{"ce_id": "01a2b197-95b6-7f03-803b-7bbb2e639986", "ce_time": "2026-12-26T09:03:51.223228Z", "ce_type": "Step", "ce_source": "postgres-ed11328e", "ce_sequence": "00000000000000000002", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b197-95b6-7f03-803b-7bbb2e639986", "ce_aggregatetype": "walk"}', '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d');
-INSERT INTO tailrace.lease VALUES (true, 1, NULL, '2025-01-01 11:59:59.633531+00', NULL, '{}', 1);
-INSERT INTO tailrace.migrations VALUES (1, '001_outbox', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.migrations VALUES (2, '002_inbox', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.migrations VALUES (3, '003_audit', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.migrations VALUES (4, '004_capture', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.migrations VALUES (5, '005_retention', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.migrations VALUES (6, '006_claim', false, '2025-01-01 11:59:59.516083+00');
-INSERT INTO tailrace.outbox_events VALUES (5, '2025-01-01 11:59:59.608114+00', '01a2b197-95b7-7a87-80a3-ac65af887dd5', 'steps', 'walk', 'failed', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a317d', NULL, NULL, NULL);
-INSERT INTO tailrace.outbox_events VALUES (10, '2025-01-01 11:59:59.989546+00', '01a2b197-9734-7e32-9317-db5f396c9ed0', 'steps', 'walk', 'unsent', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a22756e73656e74222c224e223a307d', NULL, NULL, NULL);
-INSERT INTO tailrace.outbox_events VALUES (11, '2025-01-01 11:59:59.992758+00', '01a2b197-9737-7a8d-b529-e2e54eca2e54', 'steps', 'walk', 'unsent', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, '{"tenant": "t-1"}', '\x7b224e223a20312c20224b6579223a2022756e73656e74227d', NULL, NULL, NULL);
-INSERT INTO tailrace.outbox_events VALUES (4, '2025-01-01 11:59:59.607926+00', '01a2b197-95b7-77d6-9250-c7ea6d815277', 'steps', 'walk', 'failed', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', '2025-01-01 11:59:59.648177+00', 1, 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it');
-INSERT INTO tailrace.outbox_history_20250101 VALUES (1, '2025-01-01 11:59:59.606961+00', '2025-01-01 11:59:59.675186+00', 0, 0, false, '01a2b197-95b6-72af-858b-de19dd7ae4c5', 'steps', 'walk', 'applied', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226170706c696564222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (2, '2025-01-01 11:59:59.607493+00', '2025-01-01 11:59:59.675186+00', 1, 0, false, '01a2b197-95b6-7f03-803b-7bbb2e639986', 'steps', 'walk', 'discarded-message', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (6, '2025-01-01 11:59:59.608279+00', '2025-01-01 11:59:59.675186+00', 2, 0, false, '01a2b197-95b7-7dca-bb2e-9e2e0053f8e5', 'steps', 'walk', 'dead', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (7, '2025-01-01 11:59:59.608428+00', '2025-01-01 11:59:59.675186+00', 3, 0, false, '01a2b197-95b8-70c9-af50-b264abf9995d', 'steps', 'walk', 'dead', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a317d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (8, '2025-01-01 11:59:59.608624+00', '2025-01-01 11:59:59.675186+00', 4, 0, false, '01a2b197-95b8-7368-bef2-b6dab6992e77', 'steps', 'walk', 'parked', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (9, '2025-01-01 11:59:59.608804+00', '2025-01-01 11:59:59.675186+00', 5, 0, false, '01a2b197-95b8-7641-889a-fb56dbd95b93', 'steps', 'walk', 'parked', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a317d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (3, '2025-01-01 11:59:59.607715+00', '2025-01-01 11:59:59.982264+00', NULL, NULL, true, '01a2b197-95b7-7429-a17b-044e068105d5', 'steps', 'walk', 'discarded-event', 'Step', 'postgres-ed11328e', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6576656e74222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', false, 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it');
+INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.70977+00', '01a2b1d5-c8bf-793c-ad7b-7d44f967c4eb', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tailrace.inbox VALUES (211142636, '2025-01-01 11:59:59.983791+00', 'm-1', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2b1d5-c8c2-7385-a9d5-ea891f926a06', 'dead', 2, -7604657208843095581, '2025-01-01 11:59:59.749271+00', NULL, 1, NULL, NULL, '[{"at": "2026-12-26T10:11:47.727616568Z", "error": "permanent: no stock"}]', 'steps', 0, 2, '\x64656164', '\x30316132623164352d633863322d373338352d613964352d656138393166393236613036', '{"ce_id": "01a2b1d5-c8c2-7385-a9d5-ea891f926a06", "ce_time": "2026-12-26T10:11:47.526781Z", "ce_type": "Step", "ce_source": "postgres-2e03a6c2", "ce_sequence": "00000000000000000006", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b1d5-c8c2-7385-a9d5-ea891f926a06", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a307d');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2b1d5-c8c6-7d89-b155-e6dcc443429a', 'parked', 3, -7604657208843095581, '2025-01-01 11:59:59.777691+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 3, '\x64656164', '\x30316132623164352d633863362d376438392d623135352d653664636334343334323961', '{"ce_id": "01a2b1d5-c8c6-7d89-b155-e6dcc443429a", "ce_time": "2026-12-26T10:11:47.529468Z", "ce_type": "Step", "ce_source": "postgres-2e03a6c2", "ce_sequence": "00000000000000000007", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b1d5-c8c6-7d89-b155-e6dcc443429a", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a317d');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2b1d5-c8c9-785e-aff7-bda975a70c70', 'parked', 4, 7948428965999733133, '2025-01-01 11:59:59.807406+00', '2025-01-01 12:59:59.807406+00', 1, NULL, NULL, '[{"at": "2026-12-26T10:11:47.785695142Z", "error": "the provider is down"}]', 'steps', 0, 4, '\x7061726b6564', '\x30316132623164352d633863392d373835652d616666372d626461393735613730633730', '{"ce_id": "01a2b1d5-c8c9-785e-aff7-bda975a70c70", "ce_time": "2026-12-26T10:11:47.529784Z", "ce_type": "Step", "ce_source": "postgres-2e03a6c2", "ce_sequence": "00000000000000000008", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b1d5-c8c9-785e-aff7-bda975a70c70", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a307d');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2b1d5-c8c9-7cb3-8851-43b99bb71b88', 'parked', 5, 7948428965999733133, '2025-01-01 11:59:59.821555+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 5, '\x7061726b6564', '\x30316132623164352d633863392d376362332d383835312d343362393962623731623838', '{"ce_id": "01a2b1d5-c8c9-7cb3-8851-43b99bb71b88", "ce_time": "2026-12-26T10:11:47.529995Z", "ce_type": "Step", "ce_source": "postgres-2e03a6c2", "ce_sequence": "00000000000000000009", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b1d5-c8c9-7cb3-8851-43b99bb71b88", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a317d');
+INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.971908+00', '01a2b1d5-c8c0-756b-9a04-ff6d2b0c259a', 'discarded', 1, -1228822453256122433, '2025-01-01 11:59:59.725136+00', '2025-01-01 11:59:59.971908+00', 1, NULL, NULL, '[{"at": "2026-12-26T10:11:47.703484798Z", "error": "permanent: no stock"}]', 'steps', 0, 1, '\x6469736361726465642d6d657373616765', '\x30316132623164352d633863302d373536622d396130342d666636643262306332353961', '{"ce_id": "01a2b1d5-c8c0-756b-9a04-ff6d2b0c259a", "ce_time": "2026-12-26T10:11:47.521536Z", "ce_type": "Step", "ce_source": "postgres-2e03a6c2", "ce_sequence": "00000000000000000002", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2b1d5-c8c0-756b-9a04-ff6d2b0c259a", "ce_aggregatetype": "walk"}', '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d');
+INSERT INTO tailrace.lease VALUES (true, 1, NULL, '2025-01-01 11:59:59.595578+00', NULL, '{}', 1);
+INSERT INTO tailrace.migrations VALUES (1, '001_initial', false, '2025-01-01 11:59:59.177818+00');
+INSERT INTO tailrace.outbox_events VALUES (5, '2025-01-01 11:59:59.543826+00', '01a2b1d5-c8c2-717d-8fcc-658007eaa024', 'steps', 'walk', 'failed', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a317d', NULL);
+INSERT INTO tailrace.outbox_events VALUES (4, '2025-01-01 11:59:59.543687+00', '01a2b1d5-c8c1-7d8e-94c2-6816f22d7732', 'steps', 'walk', 'failed', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', 1);
+INSERT INTO tailrace.outbox_events VALUES (10, '2025-01-01 11:59:59.97639+00', '01a2b1d5-ca72-744b-8bc9-2bae03a32557', 'steps', 'walk', 'unsent', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a22756e73656e74222c224e223a307d', NULL);
+INSERT INTO tailrace.outbox_events VALUES (11, '2025-01-01 11:59:59.981495+00', '01a2b1d5-ca77-7ba4-88a2-e09dde1e3799', 'steps', 'walk', 'unsent', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, '{"tenant": "t-1"}', '\x7b224e223a20312c20224b6579223a2022756e73656e74227d', NULL);
+INSERT INTO tailrace.outbox_failures VALUES (4, '2025-01-01 11:59:59.628801+00', 'steps', 'failed', 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it');
+INSERT INTO tailrace.outbox_history_20250101 VALUES (1, '2025-01-01 11:59:59.541672+00', '2025-01-01 11:59:59.667641+00', 0, 0, false, '01a2b1d5-c8bf-793c-ad7b-7d44f967c4eb', 'steps', 'walk', 'applied', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226170706c696564222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (2, '2025-01-01 11:59:59.543155+00', '2025-01-01 11:59:59.667641+00', 1, 0, false, '01a2b1d5-c8c0-756b-9a04-ff6d2b0c259a', 'steps', 'walk', 'discarded-message', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (6, '2025-01-01 11:59:59.5484+00', '2025-01-01 11:59:59.667641+00', 2, 0, false, '01a2b1d5-c8c2-7385-a9d5-ea891f926a06', 'steps', 'walk', 'dead', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (7, '2025-01-01 11:59:59.551087+00', '2025-01-01 11:59:59.667641+00', 3, 0, false, '01a2b1d5-c8c6-7d89-b155-e6dcc443429a', 'steps', 'walk', 'dead', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a317d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (8, '2025-01-01 11:59:59.551403+00', '2025-01-01 11:59:59.667641+00', 4, 0, false, '01a2b1d5-c8c9-785e-aff7-bda975a70c70', 'steps', 'walk', 'parked', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (9, '2025-01-01 11:59:59.551614+00', '2025-01-01 11:59:59.667641+00', 5, 0, false, '01a2b1d5-c8c9-7cb3-8851-43b99bb71b88', 'steps', 'walk', 'parked', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a317d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (3, '2025-01-01 11:59:59.543384+00', '2025-01-01 11:59:59.957183+00', NULL, NULL, true, '01a2b1d5-c8c1-790b-a72b-1c745b933f4a', 'steps', 'walk', 'discarded-event', 'Step', 'postgres-2e03a6c2', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6576656e74222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', false, 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it');
 SELECT pg_catalog.setval('tailrace.audit_id_seq', 2, true);
-SELECT pg_catalog.setval('tailrace.handlers_id_seq', 1, true);
 SELECT pg_catalog.setval('tailrace.inbox_seq', 5, true);
 SELECT pg_catalog.setval('tailrace.outbox_seq', 11, true);
 ALTER TABLE ONLY tailrace.audit
@@ -575,12 +605,14 @@ ALTER TABLE ONLY tailrace.migrations
     ADD CONSTRAINT migrations_pkey PRIMARY KEY (version);
 ALTER TABLE ONLY tailrace.outbox_events
     ADD CONSTRAINT outbox_events_pkey PRIMARY KEY (seq);
+ALTER TABLE ONLY tailrace.outbox_failures
+    ADD CONSTRAINT outbox_failures_pkey PRIMARY KEY (seq);
 CREATE INDEX audit_ids ON tailrace.audit USING gin (ids);
 CREATE INDEX inbox_due ON tailrace.inbox USING btree (handler_id, due_at) WHERE (due_at IS NOT NULL);
 CREATE INDEX inbox_key ON tailrace.inbox USING btree (sha256(key)) WHERE (key IS NOT NULL);
 CREATE INDEX inbox_lane ON tailrace.inbox USING btree (lane, seq) WHERE ((resolved_at IS NULL) OR (due_at IS NOT NULL));
 CREATE INDEX inbox_resolved ON tailrace.inbox USING btree (resolved_at) WHERE (resolved_at IS NOT NULL);
-CREATE INDEX outbox_events_failed ON tailrace.outbox_events USING btree (topic, aggregate_id) WHERE (failed_at IS NOT NULL);
+CREATE INDEX outbox_failures_key ON tailrace.outbox_failures USING btree (topic, aggregate_id);
 CREATE INDEX outbox_history_aggregate ON ONLY tailrace.outbox_history USING btree (aggregate_id) WHERE (aggregate_id IS NOT NULL);
 CREATE INDEX outbox_history_20250101_aggregate_id_idx ON tailrace.outbox_history_20250101 USING btree (aggregate_id) WHERE (aggregate_id IS NOT NULL);
 CREATE INDEX outbox_history_causation ON ONLY tailrace.outbox_history USING btree (causation_id) WHERE (causation_id IS NOT NULL);
@@ -601,6 +633,8 @@ REVOKE ALL ON FUNCTION tailrace.drop_history(expired date) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.extend_history() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.handler_id(handler text) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.inbox_claim(handler integer, ids text[], lanes bigint[], patience_ms integer) FROM PUBLIC;
+REVOKE ALL ON FUNCTION tailrace.lock_handlers() FROM PUBLIC;
+REVOKE ALL ON FUNCTION tailrace.name_handler(handler text, services text[]) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.outbox_view(OUT snapshot text, OUT last_seq bigint, OUT epoch text, OUT failed integer) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.publish(topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb, headers jsonb) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.publish_bytes(topic text, aggregate_type text, aggregate_id text, event_type text, payload bytea, content_type text, headers jsonb) FROM PUBLIC;
