@@ -22,8 +22,9 @@ import (
 
 // Errors of [Check] and [Up], for errors.Is.
 var (
-	// ErrOutdated means that the database lacks migrations that this program needs.
-	ErrOutdated = errors.New("the schema is out of date")
+	// ErrOutdated means that the database lacks migrations that this program needs,
+	// or has no such schema at all.
+	ErrOutdated = errors.New("migrations are missing")
 	// ErrIncompatible means that a newer release changed the schema in a way
 	// that this program cannot work with.
 	ErrIncompatible = errors.New("the schema is too new")
@@ -104,6 +105,10 @@ func check(ctx context.Context, s *store.Store, schema string) error {
 	applied, err := s.Migrations(ctx)
 	if err != nil {
 		return fmt.Errorf("read the version of schema %s: %w", schema, err)
+	}
+	if len(applied) == 0 {
+		return fmt.Errorf("%w: schema %s does not exist in this database, or has no migrations: "+
+			`check TAILRACE_SCHEMA and TAILRACE_DATABASE_URL, or run "tailrace migrate", or call migrations.Up`, ErrOutdated, schema)
 	}
 	if len(applied) < Version() {
 		return fmt.Errorf("%w: %s is at version %d and this program needs %d: run \"tailrace migrate\", or call migrations.Up",

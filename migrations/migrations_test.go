@@ -66,6 +66,7 @@ func TestCheckTellsOldFromNewerFromIncompatible(t *testing.T) {
 	err := migrations.Check(t.Context(), db, cfg)
 	require.ErrorIs(t, err, migrations.ErrOutdated)
 	require.ErrorContains(t, err, `"tailrace migrate"`)
+	require.ErrorContains(t, err, "schema tailrace does not exist")
 
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
 	s := store.New(db, "tailrace")

@@ -20,18 +20,24 @@ type KnownName struct {
 	Handler  int32          `db:"handler_id"`
 	Services pq.StringArray `db:"services"`
 	// Current is set for the name of a handler's latest registration, unless the
-	// handler has retired. Topics are those that it then read.
+	// handler has retired. Types is what it then took.
 	Current bool           `db:"current"`
 	Topics  pq.StringArray `db:"topics"`
+	Types   TopicTypes     `db:"types"`
 }
+
+// TopicTypes has the event types that a handler takes from each topic; nil for all.
+type TopicTypes map[string][]string
+
+// Scan implements sql.Scanner.
+func (t *TopicTypes) Scan(src any) error { return scanJSON(src, t) }
 
 // Registration is a handler as one process runs it.
 type Registration struct {
 	Name string
 	// Handler is the id of the handler that this one is, or 0 for a new one.
 	Handler int32
-	// Types has the event types that it takes from each topic; nil for all.
-	Types   map[string][]string
+	Types   TopicTypes
 	FromNow bool
 
 	// RegisterHandlers fills in these, as they were fixed the first time.
@@ -55,7 +61,8 @@ func (s *Store) RegisterHandlers(ctx context.Context, service string, set []*Reg
 		var known []KnownName
 		err := tx.SelectContext(ctx, &known, s.sql(`
 			SELECT n.name, n.handler_id, n.services, h.name = n.name AND h.retired_at IS NULL AS current,
-				ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS topics
+				ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS topics,
+				(SELECT jsonb_object_agg(topic, event_types) FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS types
 			FROM {schema}.handler_names n JOIN {schema}.handlers h ON h.id = n.handler_id ORDER BY n.name`))
 		if err != nil {
 			return err

@@ -37,7 +37,8 @@ func (s *Store) ReplayMessages(ctx context.Context, tx Tx, handler int32, ids []
 
 // DiscardMessages gives up on a handler's dead or parked messages. Each keeps its
 // bytes until its row expires. The due_at has a drainer move its lane on. One that
-// is being tried is left, as its outside call may be about to succeed.
+// is being tried is left, as its outside call may be about to succeed. So are the
+// held ones of its lane, which the drainer goes on to before it settles the first.
 func (s *Store) DiscardMessages(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
 	return s.discardMessages(ctx, tx, handler, ids, false)
 }
@@ -53,7 +54,9 @@ func (s *Store) discardMessages(ctx context.Context, tx Tx, handler int32, ids [
 		UPDATE {schema}.inbox SET state = 'discarded', resolved_at = now(), running = NULL, crashes = NULL,
 			due_at = CASE WHEN lane IS NOT NULL THEN now() END
 		WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE
-			AND (state = 'dead' OR NOT $3)
+			AND (state = 'dead' OR (NOT $3 AND (lane = ANY (ARRAY (
+				SELECT lane FROM {schema}.inbox
+				WHERE handler_id = $1 AND due_at > statement_timestamp() AND (running OR resolved_at IS NOT NULL)))) IS NOT TRUE))
 		RETURNING message_id`), handler, pq.StringArray(ids), onlyDead)
 	return changed, err
 }

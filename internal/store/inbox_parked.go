@@ -13,9 +13,10 @@ import (
 )
 
 // Invariant of a lane: among its rows that are unresolved or still have a due_at,
-// the first is dead or has a due_at, and no later parked row has one. So the
-// drainer finds only first rows, and a lane is never left waiting for nothing.
-// Whoever could break this locks the lane, makes its change, and calls wakeLanes.
+// the first is dead or has a due_at, and no row behind an unresolved one is parked
+// with a due_at. So the drainer finds only first rows, and a lane is never left
+// waiting for nothing. Whoever could break this locks the lane, makes its change,
+// and calls wakeLanes.
 
 // Parked is a message that waits in the inbox.
 type Parked struct {
@@ -101,12 +102,21 @@ func (s *Store) Park(ctx context.Context, handler int32, next Next, messages ...
 		if err := s.lockLanes(ctx, tx, lanes); err != nil {
 			return err
 		}
+		// An insert waits for whoever is applying that message, and the locks just
+		// taken are shared with other lanes. The caller tries again.
+		if _, err := tx.ExecContext(ctx, `SET LOCAL lock_timeout = '500ms'`); err != nil {
+			return err
+		}
 		for _, m := range messages {
+			// A delay is set here and not by wakeLanes, which would pass over a message
+			// behind a resolved one that is yet to be settled.
 			n, err := s.execIn(ctx, tx, `
 				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
 					topic, broker_partition, broker_offset, key, uuid, headers, payload)
 				VALUES ($1, $2, $3::text, nextval('{schema}.inbox_seq'), nullif($4::bigint, 0), now(),
-					CASE WHEN $4::bigint = 0 AND $3::text = 'parked' THEN now() + make_interval(secs => $5) END,
+					CASE WHEN $3::text = 'parked' AND ($4::bigint = 0 OR ($5::float8 > 0
+						AND (SELECT true FROM {schema}.inbox WHERE lane = $4::bigint AND resolved_at IS NULL LIMIT 1) IS NULL))
+					THEN now() + make_interval(secs => $5::float8) END,
 					$6, nullif($7::integer, 0), $8, $9, nullif($10::integer, -1), nullif($11::bigint, -1), $12, $13, $14, $15)
 				ON CONFLICT DO NOTHING`,
 				handler, m.ID, next.state(), int64(m.Lane), next.Delay.Seconds(), m.Attempts, m.Crashes, m.Errors,

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"strings"
@@ -64,7 +65,9 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner.Dialer(sock)
 	defer context.AfterFunc(ctx, sock.expire)()
 	conn, err := inner.Connect(ctx)
-	if err != nil {
+	if errors.Is(err, pq.ErrSSLNotSupported) {
+		return nil, fmt.Errorf("%w: turn it on, or on a network that you trust add ?sslmode=disable to the database's URL", err)
+	} else if err != nil {
 		return nil, err
 	}
 	sock.mu.Lock()

@@ -2,26 +2,15 @@ package store_test
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/testenv"
-	"github.com/tailrace-go/tailrace/migrations"
 )
-
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func migrated(t *testing.T) (*sql.DB, *store.Store) {
-	db := testenv.Open(t, testenv.DatabaseURL(t))
-	require.NoError(t, migrations.Up(t.Context(), db, config.Config{Logger: testenv.Logger(t)}))
-	return db, store.New(db, "tailrace")
-}
 
 var everything = []store.Range{{Lo: 1, Hi: store.Unbounded}}
 

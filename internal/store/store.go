@@ -68,7 +68,10 @@ func (s *Store) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error
 	if err := fn(tx); err != nil {
 		return err
 	}
-	if err := tx.Commit(); err != nil {
+	switch err := tx.Commit(); {
+	case errors.Is(err, pq.ErrInFailedTransaction):
+		return fmt.Errorf("commit: %w: an earlier statement failed and its error was ignored, so return that error", err)
+	case err != nil:
 		// database/sql reports a cancelled context as a finished transaction.
 		return fmt.Errorf("commit: %w", errors.Join(err, ctx.Err()))
 	}
