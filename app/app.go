@@ -10,6 +10,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -33,7 +34,6 @@ type App struct {
 	operations *operations
 
 	running chan struct{}
-	slots   chan struct{} // for handlers' transactions; nil if the pool has no limit
 
 	mu       sync.Mutex
 	started  bool
@@ -102,9 +102,6 @@ func New(db *sql.DB, cfg config.Config, opts ...Option) (*App, error) {
 		opt(&o)
 	}
 	a := &App{cfg: cfg, db: db, store: store.New(db, cfg.Schema), broker: o.broker, running: make(chan struct{})}
-	if most := db.Stats().MaxOpenConnections; most > 0 {
-		a.slots = make(chan struct{}, max(most*3/4, 1))
-	}
 	if a.outbox, err = outbox.New(cfg); err != nil {
 		return nil, err
 	}
@@ -160,7 +157,8 @@ func (a *App) newForwarder(o options) (*forwarder.Forwarder, error) {
 }
 
 // CreateTopics has Run create the topics that do not exist yet. No other topic is
-// ever created, whatever the broker's auto.create.topics.enable says.
+// ever created, whatever the broker's auto.create.topics.enable says. A topic may
+// be given more than once, with the same settings.
 func (a *App) CreateTopics(topics ...broker.Topic) {
 	a.wire("CreateTopics", func() error {
 		for _, topic := range topics {
@@ -170,8 +168,12 @@ func (a *App) CreateTopics(topics ...broker.Topic) {
 			if topic.Partitions < 0 || topic.ReplicationFactor < 0 {
 				return fmt.Errorf("topic %s has a negative count: leave it 0 for the broker's default", topic.Name)
 			}
+			if i := slices.IndexFunc(a.topics, func(known broker.Topic) bool { return known.Name == topic.Name }); i < 0 {
+				a.topics = append(a.topics, topic)
+			} else if !reflect.DeepEqual(a.topics[i], topic) {
+				return fmt.Errorf("topic %s is declared twice, with different settings: keep one", topic.Name)
+			}
 		}
-		a.topics = append(a.topics, topics...)
 		return nil
 	})
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/internal/logs"
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/middleware"
 )
 
 // consumers is the Watermill router with every handler on it.
@@ -57,6 +58,7 @@ func (a *App) newConsumers(ctx context.Context) (*consumers, error) {
 	if c.router, err = message.NewRouter(message.RouterConfig{CloseTimeout: a.cfg.ShutdownTimeout}, logs.Watermill(a.cfg.Logger)); err != nil {
 		return nil, err
 	}
+	a.shareConnections()
 	for i, h := range a.handlers {
 		if err := c.add(h, set[i]); err != nil {
 			return nil, fmt.Errorf("handler %q: %w", h.spec.Name, err)
@@ -67,7 +69,12 @@ func (a *App) newConsumers(ctx context.Context) (*consumers, error) {
 
 func (c *consumers) add(h *handler, r *store.Registration) error {
 	handle := h.wrapped()
-	c.drainers = append(c.drainers, func(ctx context.Context) error { return h.inbox.Drain(ctx, h.dedup, handle) })
+	// The wait for a slot must not use up an attempt's time. The router waits before
+	// Guard. Drain has put Guard first, so it soon leaves the message for later.
+	drainDedup := func(next message.HandlerFunc) message.HandlerFunc {
+		return h.inSlot(h.cfg.Consumer.Timeout / 10)(h.dedup(next))
+	}
+	c.drainers = append(c.drainers, func(ctx context.Context) error { return h.inbox.Drain(ctx, drainDedup, handle) })
 	for topic := range r.Types {
 		subscription := broker.Subscription{Group: r.Group, Topic: topic, Concurrency: h.concurrency, BatchSize: h.batchSize}
 		if at, skipsPast := r.StartAt[topic]; skipsPast {
@@ -82,7 +89,7 @@ func (c *consumers) add(h *handler, r *store.Registration) error {
 		name := r.Name + " on " + topic
 		// It has no publisher: what the handler returns goes to the outbox.
 		c.readers[name] = c.router.AddHandler(name, topic, reporting{subscriber, c}, "", nil, handle)
-		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.inbox.Guard, h.dedup)
+		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.inSlot(0), h.inbox.Guard, h.dedup)
 	}
 	return nil
 }
@@ -92,13 +99,20 @@ func (c *consumers) gate(next message.HandlerFunc) message.HandlerFunc {
 		c.mu.Lock()
 		if c.shut {
 			c.mu.Unlock()
-			<-c.closing // a nack now would only bring the message back
+			select { // a nack now would only bring the message back
+			case <-c.closing:
+			case <-msg.Context().Done(): // a rebalance must not wait for this one
+			}
 			return nil, context.Canceled
 		}
 		c.running.Add(1)
 		c.mu.Unlock()
 		defer c.running.Done()
-		return next(msg)
+		produced, err := next(msg)
+		if errors.Is(err, middleware.ErrUnavailable) && store.Misconfigured(err) {
+			c.fail(fmt.Errorf("%w: migrate the schema, and grant this role the consumer's rights", err))
+		}
+		return produced, err
 	}
 }
 

@@ -63,24 +63,65 @@ func (h *handler) passOthers(next message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
+// callsOutside reports whether msg is for a route that has no transaction.
+func (h *handler) callsOutside(msg *message.Message) bool {
+	if h.batchSize > 1 { // such a handler has no such route
+		return false
+	}
+	r, _ := h.routeFor(msg)
+	return r != nil && r.outside
+}
+
 type publishedKey struct{}
 
 // dedup is the inbox's Dedup or DedupAfter, whichever the message's route needs.
 func (h *handler) dedup(next message.HandlerFunc) message.HandlerFunc {
 	inside, outside := h.inbox.Dedup(next), h.inbox.DedupAfter(next)
-	return func(msg *message.Message) (_ []*message.Message, err error) {
+	return func(msg *message.Message) ([]*message.Message, error) {
 		var published atomic.Bool
 		msg.SetContext(context.WithValue(msg.Context(), publishedKey{}, &published))
-		if r, _ := h.routeFor(msg); r != nil && r.outside {
-			_, err = outside(msg)
-		} else {
-			err = h.app.withSlot(msg.Context(), func() error { _, err := inside(msg); return err })
+		apply := inside
+		if h.callsOutside(msg) {
+			apply = outside
 		}
-		if err == nil && published.Load() {
-			h.app.nudge()
+		for _, part := range h.byRoute(msg) {
+			if _, err := apply(part); err != nil {
+				return nil, err
+			}
+			if published.Swap(false) {
+				h.app.nudge()
+			}
 		}
-		return nil, err
+		return nil, nil
 	}
+}
+
+// byRoute splits a batch into batches of one route, each for a transaction of its
+// own: two functions in one could not take their locks in a fixed order.
+//
+// Invariant: a message never goes in an earlier part than the one before it of its
+// key, or of its route.
+func (h *handler) byRoute(msg *message.Message) []*message.Message {
+	members, isBatch := broker.BatchOf(msg)
+	if !isBatch || len(h.routes) == 1 {
+		return []*message.Message{msg}
+	}
+	var parts [][]*message.Message
+	ofRoute, ofKey := map[*route]int{}, map[string]int{}
+	for _, m := range members {
+		r, _ := h.routeFor(m) // dispatch reports one that has none
+		key := string(broker.OriginOf(m).Key)
+		i, open := ofRoute[r]
+		if !open || key != "" && i < ofKey[key] {
+			i, parts = len(parts), append(parts, nil)
+		}
+		parts[i], ofRoute[r], ofKey[key] = append(parts[i], m), i, i
+	}
+	batches := make([]*message.Message, len(parts))
+	for i, part := range parts {
+		batches[i] = broker.NewBatch(msg.Context(), part)
+	}
+	return batches
 }
 
 // wrapped returns dispatch inside the user's own middleware.
@@ -92,7 +133,7 @@ func (h *handler) wrapped() message.HandlerFunc {
 	return handle
 }
 
-// dispatch gives each stretch of messages with one route to that route, in order.
+// dispatch gives a message, or a batch of one route, to that route.
 func (h *handler) dispatch(msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
 	published, ok := ctx.Value(publishedKey{}).(*atomic.Bool)
@@ -100,28 +141,19 @@ func (h *handler) dispatch(msg *message.Message) ([]*message.Message, error) {
 		return nil, errors.New("a middleware replaced the message's context: derive the new one from it")
 	}
 	members, _ := broker.BatchOf(msg)
-	routes, messages := make([]*route, len(members)), make([]incoming, len(members))
+	r, err := h.routeFor(members[0])
+	if err != nil {
+		return nil, err
+	}
+	envelopes := make([]Envelope, len(members))
 	for i, m := range members {
-		var err error
-		if routes[i], err = h.routeFor(m); err != nil {
-			return nil, err
-		}
-		messages[i] = incoming{m, h.inbox.MessageID(m)}
+		envelopes[i] = newEnvelope(h.inbox.MessageID(m), m)
 	}
-	if handle := routes[0].handle; handle != nil { // never in a batch
-		produced, err := handle(msg)
-		published.Store(len(produced) > 0)
-		return produced, err
+	if r.apply != nil {
+		return nil, r.apply(ctx, &Tx{middleware.Tx(ctx), middleware.Conn(ctx), h.app.outbox, published}, envelopes)
 	}
-	tx := &Tx{middleware.Tx(ctx), middleware.Conn(ctx), h.app.outbox, published}
-	for start, end := 0, 1; start < len(messages); end++ {
-		if end < len(messages) && routes[end] == routes[start] {
-			continue
-		}
-		if err := routes[start].apply(ctx, tx, messages[start:end]); err != nil {
-			return nil, err
-		}
-		start = end
-	}
-	return nil, nil
+	msg.SetContext(withEnvelope(ctx, envelopes[0])) // never a batch
+	produced, err := r.handle(msg)
+	published.Store(len(produced) > 0)
+	return produced, err
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -23,6 +24,7 @@ type handler struct {
 	cfg   config.Config
 	spec  middleware.Handler
 	inbox *middleware.Inbox
+	slots slots // set by Run
 
 	routes                 []*route
 	middleware             []message.HandlerMiddleware
@@ -53,8 +55,8 @@ func (a *App) Handle(name string, parts ...HandlerOption) {
 }
 
 // Retire says that handlers are gone for good. It is needed only when a new
-// handler appears on the same topic in the same deploy, which would otherwise be
-// refused as an undeclared rename.
+// handler or route appears on the same topic in the same deploy, which would
+// otherwise be refused as an undeclared rename or move.
 func (a *App) Retire(names ...string) {
 	a.wire("Retire", func() error { a.retired = append(a.retired, names...); return nil })
 }
@@ -84,9 +86,13 @@ func (h *handler) build() (err error) {
 			return errors.New("OnCall and OnMessage cannot share a batch's transaction: give them a handler of their own")
 		}
 	}
-	h.spec.DrainWorkers, h.spec.DrainBatches = max(h.concurrency, 4), h.batchSize > 1
+	h.spec.DrainWorkers, h.spec.DrainBatchSize = max(h.concurrency, 4), h.batchSize
 	h.spec.Observe = h.app.operations.observeHandler(h.spec.Name)
 	h.inbox, err = middleware.NewInbox(h.app.db, h.cfg, h.spec)
+	// New has passed the service's settings, so a bad one is this handler's option.
+	if bad, ok := errors.AsType[*config.SettingError](err); ok {
+		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Consumer."), bad.Err)
+	}
 	return err
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/app"
@@ -86,6 +87,38 @@ func TestDoubtfulIdentityIsRefusedWithTheFix(t *testing.T) {
 	require.Equal(t, "shop.stock", testenv.Value[string](t, r.db, `SELECT consumer_group FROM tailrace.handlers WHERE name = 'stock'`))
 }
 
+func TestRouteThatMovesToAnotherHandlerIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	on := func(eventType string) app.HandlerOption {
+		return app.On(stepsOn(r.steps.Topic(), eventType), record("h"))
+	}
+	rest := app.OnMessage(r.steps.Topic(), "", message.PassthroughHandler)
+	type service map[string][]app.HandlerOption
+	deploy := func(handlers service) error {
+		return r.registers(func(a *app.App) {
+			for name, routes := range handlers {
+				a.Handle(name, routes...)
+			}
+		})
+	}
+	require.NoError(t, deploy(service{"settle": {on("Paid"), on("Rejected")}, "mail": {on("Sent")}}))
+	for change, handlers := range map[string]service{
+		"a split":            {"settle": {on("Paid")}, "mail": {on("Sent")}, "refund": {on("Rejected")}},
+		"a move":             {"settle": {on("Paid")}, "mail": {on("Sent"), on("Rejected")}},
+		"a merge":            {"mail": {on("Sent"), on("Paid"), on("Rejected")}},
+		"a move to any type": {"settle": {on("Paid")}, "mail": {rest}},
+	} {
+		err := deploy(handlers)
+		require.ErrorIs(t, err, app.ErrHandlerIdentity, change)
+		require.ErrorContains(t, err, `has moved from "settle"`, change)
+	}
+	require.NoError(t, deploy(service{"settle": {on("Paid"), on("Rejected")}, "mail": {on("Sent"), on("Rejected")}}), "two may take one type")
+	require.NoError(t, deploy(service{"settle": {on("Paid")}, "mail": {on("Sent"), on("Rejected")}}), "and one of them may stop")
+	require.NoError(t, deploy(service{"settle": {on("Paid")}, "mail": {on("Sent")}}))
+	require.NoError(t, deploy(service{"settle": {on("Paid")}, "mail": {on("Sent")}, "refund": {on("Rejected")}}), "in a later deploy")
+}
+
 func TestFromNowIsFixedAtTheFirstRegistration(t *testing.T) {
 	t.Parallel()
 	for name, kafkaIsUp := range map[string]bool{"it joined its group": true, "it never reached Kafka": false} {
@@ -123,9 +156,12 @@ func TestMistakesInTheWiringAreNamed(t *testing.T) {
 		"two routes":               func(a *app.App) { a.Handle("h", route, call) },
 		"cannot share a batch":     func(a *app.App) { a.Handle("h", call, app.BatchSize(5)) },
 		"BatchSize is -1":          func(a *app.App) { a.Handle("h", route, app.BatchSize(-1)) },
-		"Consumer.Timeout":         func(a *app.App) { a.Handle("h", route, app.Timeout(-time.Second)) },
+		"app.Timeout is not valid": func(a *app.App) { a.Handle("h", route, app.Timeout(-time.Second)) },
 		`topic "a/b" is not legal`: func(a *app.App) { a.Handle("h", app.On(stepsOn("a/b", "T"), record("h"))) },
-		`topic "" is not legal`:    func(a *app.App) { a.CreateTopics(broker.Topic{}) },
+		"declared twice": func(a *app.App) {
+			a.CreateTopics(broker.Topic{Name: "t"}, broker.Topic{Name: "t"}, broker.Topic{Name: "t", Partitions: 2})
+		},
+		`topic "" is not legal`: func(a *app.App) { a.CreateTopics(broker.Topic{}) },
 	} {
 		a := r.app()
 		wire(a)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/url"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -102,7 +103,7 @@ func TestRunFailsWhenASubscriberStopsOrCannotStart(t *testing.T) {
 	for want, closeFirst := range map[string]bool{"has stopped": false, "cannot subscribe": true} {
 		r := newRig(t)
 		pubSub := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, nil)
-		a := r.app(app.WithBroker(broker.Adapt(pubSub, func(string) (message.Subscriber, error) { return pubSub, nil })))
+		a := r.app(app.WithBroker(broker.Adapter{Publisher: pubSub, NewSubscriber: func(broker.Subscription) (message.Subscriber, error) { return pubSub, nil }}))
 		a.Handle("h", app.On(r.steps, record("h")))
 		if closeFirst {
 			require.NoError(t, pubSub.Close())
@@ -311,4 +312,24 @@ func TestStuckHandlersLeaveTheForwarderItsConnections(t *testing.T) {
 	testenv.Eventually(t, "stuck handlers", func() bool { return stuck.Load() >= 3 })
 	testenv.Exec(t, r.db, `SELECT tailrace.publish($1, NULL, NULL, 'Other', '{}')`, r.steps.Topic())
 	testenv.Until(t, r.db, `SELECT status = 'PUBLISHED' FROM tailrace.events`)
+}
+
+func TestRunFailsWhenWhatHandlersNeedHasGone(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.app()
+	a.Handle("h", app.On(r.steps, record("h")))
+	testenv.Exec(t, r.db, `DROP FUNCTION tailrace.inbox_claim`)
+	r.produce("k", 1)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	require.ErrorContains(t, a.Run(ctx), "inbox_claim")
+}
+
+func TestThePackagesExampleRuns(t *testing.T) {
+	url := testenv.DatabaseURL(t)
+	t.Setenv("TAILRACE_DATABASE_URL", url)
+	t.Setenv("TAILRACE_KAFKA_BROKERS", strings.Join(testenv.FakeKafka(t).Addrs, ","))
+	Example()
+	require.Equal(t, "applied", testenv.Value[string](t, testenv.Open(t, url), `SELECT state FROM tailrace.inbox`))
 }

@@ -176,7 +176,7 @@ func TestOneHandlerKeepsSeveralTypesInOrderAndPassesOthers(t *testing.T) {
 		second, other := stepsOn(r.steps.Topic(), "Second"), stepsOn(r.steps.Topic(), "Other")
 		a := r.app()
 		a.Handle("h", way, app.On(r.steps, record("h")), app.On(second, func(ctx context.Context, tx *app.Tx, s step) error {
-			assert.Equal(t, "k", string(broker.OriginOf(app.MessageOf(ctx)).Key))
+			assert.Equal(t, "k", app.EnvelopeOf(ctx).Key)
 			return record("h")(ctx, tx, step{s.Key, -s.N})
 		}))
 		require.NoError(t, a.InTx(t.Context(), func(tx *app.Tx) error {

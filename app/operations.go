@@ -13,11 +13,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/admin/metrics"
-	"github.com/tailrace-go/tailrace/admin/web"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/internal/housekeeping"
+	"github.com/tailrace-go/tailrace/internal/metrics"
+	"github.com/tailrace-go/tailrace/internal/web"
 	"github.com/tailrace-go/tailrace/middleware"
 )
 
@@ -40,7 +40,7 @@ type operations struct {
 
 // newOperations is called by New once the broker is known.
 func (a *App) newOperations() (*operations, error) {
-	ops, err := admin.New(a.db, a.cfg, admin.WithBroker(a.broker))
+	ops, err := admin.New(a.db, a.cfg)
 	if err != nil {
 		return nil, err
 	}

@@ -36,10 +36,15 @@ func Concurrency(n int) HandlerOption { return func(h *handler) { h.concurrency 
 
 // BatchSize is the most messages that share a transaction. It is 1, or 500 for a
 // handler with [OnBatch]. It also works for [On], which is then called for each.
+// The messages of one transaction all have one route.
 func BatchSize(n int) HandlerOption { return func(h *handler) { h.batchSize = n } }
 
 // Unordered lets a message pass an earlier one of its key that has failed.
 func Unordered() HandlerOption { return func(h *handler) { h.spec.Unordered = true } }
+
+// Serializable runs the handler's transactions at that isolation level, and not at
+// the database's default. A conflict is tried again like any other error.
+func Serializable() HandlerOption { return func(h *handler) { h.spec.Serializable = true } }
 
 // MessageID gives the handler a way to find a message's id, for producers that put
 // it in the body. Where fn returns "", the headers are tried.

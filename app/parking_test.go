@@ -127,7 +127,7 @@ func TestAnyBytesAreHandledOrKeptWhole(t *testing.T) {
 			if s.N == 2 && broken.Load() {
 				return middleware.Permanent(errors.New(odd + strings.Repeat("é", 100_000)))
 			} else if s.N == 2 {
-				replayed <- app.MessageOf(ctx)
+				replayed <- app.EnvelopeOf(ctx).Message
 			}
 			return nil
 		}))
@@ -286,7 +286,7 @@ func TestMessageThatKillsItsProcessBecomesADeadLetter(t *testing.T) {
 					victim := exec.CommandContext(ctx, os.Args[0])
 					victim.Env = append(os.Environ(), victimVariable+"="+r.steps.Topic(), victimVariable+"_BATCHES="+batches,
 						"TAILRACE_DATABASE_URL="+r.cfg.DatabaseURL, "TAILRACE_KAFKA_BROKERS="+strings.Join(r.kafka.Addrs, ","),
-						"TAILRACE_KAFKA_SESSION_TIMEOUT=1s", "TAILRACE_ROLES=consumer")
+						"TAILRACE_KAFKA_SESSION_TIMEOUT=2s", "TAILRACE_ROLES=consumer")
 					if output, _ := victim.CombinedOutput(); victim.ProcessState.ExitCode() == 3 {
 						deaths.Add(1)
 						// Skips the wait for the dead process's hold to run out.

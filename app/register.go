@@ -44,22 +44,49 @@ func (a *App) identify(set []*store.Registration, service string, known []store.
 		taken[r.Handler] = r.Name
 	}
 	for _, old := range known {
-		_, present := taken[old.Handler]
-		if present || !old.Current || !lastRanIn(old, service) || slices.Contains(a.retired, old.Name) {
-			continue
+		if old.Current && lastRanIn(old, service) && !slices.Contains(a.retired, old.Name) {
+			if err := checkSuccessors(old, set, known); err != nil {
+				return err
+			}
 		}
-		for _, r := range set {
-			for _, topic := range old.Topics {
-				if _, reads := r.Types[topic]; reads && r.Handler == 0 {
-					return fmt.Errorf("%[1]q is new on topic %[2]s, and %[3]q is gone from it. "+
-						"If it was renamed, add app.RenamedFrom(%[3]q), or it would apply every message again. "+
-						"If %[3]q is gone for good, call Retire(%[3]q). "+
-						"If %[3]q runs in another program, give each program its own TAILRACE_SERVICE", r.Name, topic, old.Name)
+	}
+	return nil
+}
+
+// checkSuccessors refuses a set in which another handler seems to take over old's
+// work. It has an inbox of its own, so it would apply old's messages again.
+func checkSuccessors(old store.KnownName, set []*store.Registration, known []store.KnownName) error {
+	var kept map[string][]string // nil if old is gone
+	if i := slices.IndexFunc(set, func(r *store.Registration) bool { return r.Handler == old.Handler }); i >= 0 {
+		kept = set[i].Types
+	}
+	for _, r := range set {
+		var before map[string][]string
+		if i := slices.IndexFunc(known, func(k store.KnownName) bool { return k.Handler == r.Handler }); i >= 0 {
+			before = known[i].Types
+		}
+		for topic, types := range r.Types {
+			if _, read := old.Types[topic]; read && kept == nil && r.Handler == 0 {
+				return fmt.Errorf("%[1]q is new on topic %[2]s, and %[3]q is gone from it. "+
+					"If it was renamed, add app.RenamedFrom(%[3]q), or it would apply every message again. "+
+					"If %[3]q is gone for good, call Retire(%[3]q). "+
+					"If %[3]q runs in another program, give each program its own TAILRACE_SERVICE", r.Name, topic, old.Name)
+			}
+			for _, t := range slices.Concat(types, old.Types[topic], []string{""}) {
+				if takes(old.Types, topic, t) && !takes(kept, topic, t) && takes(r.Types, topic, t) && !takes(before, topic, t) {
+					return fmt.Errorf("the route for type %[4]q of topic %[2]s has moved from %[3]q to %[1]q, "+
+						"which would apply its messages again or skip some. Keep the route in %[3]q. "+
+						"If the two do different work, remove the old route in one deploy and add the new one in the next", r.Name, topic, old.Name, t)
 				}
 			}
 		}
 	}
 	return nil
+}
+
+func takes(types map[string][]string, topic, eventType string) bool {
+	list, reads := types[topic]
+	return reads && (list == nil || slices.Contains(list, eventType))
 }
 
 func lastRanIn(name store.KnownName, service string) bool {

@@ -16,17 +16,12 @@ import (
 type route struct {
 	topic     string
 	eventType string // "" for every type
-	// apply takes messages that follow one another, in the inbox's transaction.
-	apply func(ctx context.Context, tx *Tx, messages []incoming) error
+	// apply takes one message or more, in the inbox's transaction.
+	apply func(ctx context.Context, tx *Tx, messages []Envelope) error
 	// handle takes one message, and returns those to publish.
 	handle  message.HandlerFunc
 	outside bool // handle runs with no transaction open
 	batches bool // apply is worth calling with many
-}
-
-type incoming struct {
-	*message.Message
-	id string
 }
 
 func (r *route) option() HandlerOption { return func(h *handler) { h.routes = append(h.routes, r) } }
@@ -41,13 +36,13 @@ func (r *route) option() HandlerOption { return func(h *handler) { h.routes = ap
 // counts as this kind, if the handler takes no other from the topic.
 func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, value T) error) HandlerOption {
 	r := &route{topic: kind.Topic(), eventType: kind.Type()}
-	r.apply = func(ctx context.Context, tx *Tx, messages []incoming) error {
+	r.apply = func(ctx context.Context, tx *Tx, messages []Envelope) error {
 		for _, m := range messages {
 			value, err := decode(kind, m.Message)
 			if err != nil {
 				return err
 			}
-			if err := fn(withMessage(cause.Of(ctx, m.id, m.Metadata), m.Message), tx, value); err != nil {
+			if err := fn(withEnvelope(cause.Of(ctx, m.ID, m.Message.Metadata), m), tx, value); err != nil {
 				return err
 			}
 		}
@@ -56,43 +51,27 @@ func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, v
 	return r.option()
 }
 
-// Received is one event of a batch.
-type Received[T any] struct {
-	// ID is the message's id in the inbox.
-	ID    string
-	Value T
-	// Message has the headers and the payload as they came.
-	Message *message.Message
-}
-
-// Causes returns e with the correlation, causation and trace that follow from r.
-// A batch's context cannot carry them, having many causes.
-func (r Received[T]) Causes(e outbox.Event) outbox.Event {
-	ctx := cause.Of(context.Background(), r.ID, r.Message.Metadata)
-	traceparent, _ := cause.TraceHeaders(ctx)
-	return e.WithHeader(header.CausationID, r.ID).
-		WithHeader(header.CorrelationID, cause.From(ctx).CorrelationID).
-		WithHeader(header.Traceparent, traceparent)
-}
-
 // OnBatch is [On] for many events in one transaction, which is several times as
-// fast. A batch is whatever has arrived from one partition, up to [BatchSize], in
-// order and without duplicates; nothing waits for one to fill.
+// fast. A batch is whatever has arrived of this kind from one partition, up to
+// [BatchSize], in order and without duplicates; nothing waits for one to fill.
+// The slice is fn's own, to sort or change.
 //
 // When fn fails, the batch is rolled back and halved until the bad event stands
 // alone. Only that one is parked.
 func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, batch []Received[T]) error) HandlerOption {
 	r := &route{topic: kind.Topic(), eventType: kind.Type(), batches: true}
-	r.apply = func(ctx context.Context, tx *Tx, messages []incoming) error {
+	r.apply = func(ctx context.Context, tx *Tx, messages []Envelope) error {
 		batch := make([]Received[T], len(messages))
 		for i, m := range messages {
 			value, err := decode(kind, m.Message)
 			if err != nil {
 				return err
 			}
-			batch[i] = Received[T]{ID: m.id, Value: value, Message: m.Message}
+			batch[i] = Received[T]{m, value}
 		}
-		return fn(ctx, tx, batch)
+		// A batch of one would have a cause, and hide a forgotten Received.Causes until
+		// the service is under load.
+		return fn(cause.With(ctx, cause.Cause{}), tx, batch)
 	}
 	return r.option()
 }
@@ -108,8 +87,8 @@ func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idemp
 		if err != nil {
 			return nil, err
 		}
-		ctx := withMessage(msg.Context(), msg)
-		events, err := fn(ctx, cause.From(ctx).MessageID, value)
+		ctx := msg.Context()
+		events, err := fn(ctx, EnvelopeOf(ctx).ID, value)
 		produced := make([]*message.Message, len(events))
 		for i, e := range events {
 			produced[i] = e.Message()
@@ -140,18 +119,4 @@ func OnMessage(topic, publishTopic string, fn message.HandlerFunc) HandlerOption
 func decode[T any](kind outbox.Definition[T], msg *message.Message) (T, error) {
 	value, err := kind.Decode(header.CloudEventOf(msg).Data)
 	return value, middleware.Permanent(err)
-}
-
-type messageKey struct{}
-
-func withMessage(ctx context.Context, msg *message.Message) context.Context {
-	return context.WithValue(ctx, messageKey{}, msg)
-}
-
-// MessageOf returns the message that a function given to [On] or [OnCall] is
-// handling, for its headers; [broker.OriginOf] gives its key and offset. It
-// returns nil for any other context.
-func MessageOf(ctx context.Context) *message.Message {
-	msg, _ := ctx.Value(messageKey{}).(*message.Message)
-	return msg
 }

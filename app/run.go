@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -58,10 +59,21 @@ func (a *App) Run(ctx context.Context) error {
 	}
 	select {
 	case err := <-failures:
-		return errors.Join(err, late)
+		return errors.Join(a.explain(ctx, err), late)
 	default:
 		return late
 	}
+}
+
+// explain names the migration, when it is a newer release that has taken away
+// what this one needs.
+func (a *App) explain(ctx context.Context, err error) error {
+	if store.Misconfigured(err) {
+		if version := migrations.Check(ctx, a.db, a.cfg); errors.Is(version, migrations.ErrIncompatible) {
+			return version
+		}
+	}
+	return err
 }
 
 // Running is closed once Run has passed its checks and subscribed every handler.

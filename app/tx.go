@@ -4,12 +4,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -46,26 +47,36 @@ func (*Tx) Rollback() error {
 
 // InTx runs fn in a transaction at the database's default isolation level. It
 // returns fn's error as it is, or the commit's.
-func (a *App) InTx(ctx context.Context, fn func(*Tx) error) error {
+//
+// It refuses the context of a handler that has a transaction: a second one would
+// commit by itself, once for each attempt. Pass the handler's own Tx down.
+func (a *App) InTx(ctx context.Context, fn func(*Tx) error) error { return a.inTx(ctx, nil, fn) }
+
+// InSerializableTx is [App.InTx] at the isolation level SERIALIZABLE. When the
+// database gives the transaction up for a conflict or a deadlock, fn runs again
+// in a new one, up to ten times in all. So fn must have no effect outside tx.
+func (a *App) InSerializableTx(ctx context.Context, fn func(*Tx) error) error {
+	const attempts, serializationFailure, deadlockDetected = 10, "40001", "40P01"
+	for attempt := 1; ; attempt++ {
+		err := a.inTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable}, fn)
+		code := store.SQLState(err)
+		if code != serializationFailure && code != deadlockDetected || attempt == attempts {
+			return err
+		}
+		if !wait.Sleep(ctx, wait.Backoff(2*time.Millisecond, 250*time.Millisecond, attempt)) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
+}
+
+func (a *App) inTx(ctx context.Context, opts *sql.TxOptions, fn func(*Tx) error) error {
+	if middleware.Tx(ctx) != nil {
+		return errors.New("a second transaction inside a handler would commit once for each attempt: use the handler's own tx")
+	}
 	var published atomic.Bool
-	err := a.store.InTx(ctx, nil, func(tx store.Tx) error { return fn(&Tx{tx.Tx, tx.Conn.Conn, a.outbox, &published}) })
+	err := a.store.InTx(ctx, opts, func(tx store.Tx) error { return fn(&Tx{tx.Tx, tx.Conn.Conn, a.outbox, &published}) })
 	if err == nil && published.Load() {
 		a.nudge()
 	}
 	return err
-}
-
-// withSlot keeps handlers' transactions to three quarters of the pool. With all of
-// it, slow handlers would starve the forwarder and the service's own requests.
-func (a *App) withSlot(ctx context.Context, fn func() error) error {
-	if a.slots == nil {
-		return fn()
-	}
-	select {
-	case a.slots <- struct{}{}:
-		defer func() { <-a.slots }()
-		return fn()
-	case <-ctx.Done():
-		return fmt.Errorf("%w: other handlers hold the database's connections: %w", middleware.ErrUnavailable, ctx.Err())
-	}
 }

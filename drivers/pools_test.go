@@ -95,7 +95,7 @@ func runWholeApp(t *testing.T, db *sql.DB, s shop) {
 				return errOnPurpose
 			}
 			_, err := tx.ExecContext(ctx, `INSERT INTO effects (handler, seen) VALUES ($1, $2)`,
-				handler, fmt.Sprintf("%#v %q", payload, app.MessageOf(ctx).Metadata["odd"]))
+				handler, fmt.Sprintf("%#v %q", payload, app.EnvelopeOf(ctx).Message.Metadata["odd"]))
 			return err
 		}
 	}

@@ -144,13 +144,15 @@ func TestWhatIsNoOpenTransactionIsRefused(t *testing.T) {
 		"a pool":                  gormtx.Of(db),
 		"a session":               gormtx.Of(db.WithContext(t.Context()).Table("orders")),
 		"a pool with PrepareStmt": gormtx.Of(openGORM(t, s.url, gorm.Config{PrepareStmt: true})),
-		"a failed Begin":          gormtx.Of(db.WithContext(cancelled).Begin()),
 		"a dry run":               gormtx.Of(dryRun),
 		"nil for GORM":            gormtx.Of(nil),
 		"nil for pgx":             pgxtx.Of(nil),
 	} {
 		require.ErrorIs(t, s.box.Publish(t.Context(), tx, Placed.New(Order{ID: "1"})), outbox.ErrRefused, name)
 	}
+	err := s.box.Publish(t.Context(), gormtx.Of(db.WithContext(cancelled).Begin()), Placed.New(Order{ID: "1"}))
+	require.ErrorIs(t, err, context.Canceled)
+	require.NotErrorIs(t, err, outbox.ErrRefused, "a failed session may pass, so it must make no dead letter")
 	require.NoError(t, dryRun.Commit().Error)
 	require.Empty(t, s.list(t, `SELECT id FROM tailrace.events`))
 }

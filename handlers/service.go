@@ -20,7 +20,6 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -46,13 +45,8 @@ type Service struct {
 
 // Register adds the service's topics and handlers to a.
 func (s Service) Register(a *app.App) {
-	var topics []string
 	for _, event := range allEvents {
-		topics = append(topics, event.Topic())
-	}
-	slices.Sort(topics)
-	for _, name := range slices.Compact(topics) {
-		a.CreateTopics(broker.Topic{Name: name, Partitions: partitions})
+		a.CreateTopics(broker.Topic{Name: event.Topic(), Partitions: partitions})
 	}
 
 	a.Handle("stock", app.OnBatch(OrderCreated, reserveStock), app.OnBatch(PaymentDeclined, releaseStock))

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"database/sql"
@@ -56,12 +57,13 @@ func Conn(ctx context.Context) *sql.Conn {
 func (in *Inbox) Dedup(h message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
 		return nil, in.claim(msg, time.Now(), func(tx store.Tx, fresh []received) error {
-			given := in.present(context.WithValue(msg.Context(), txKey{}, tx), msg, fresh)
+			given := present(context.WithValue(msg.Context(), txKey{}, tx), msg, fresh)
+			ctx := given.Context() // Watermill's Timeout would leave its own, cancelled
 			produced, err := h(given)
 			if err != nil {
 				return err
 			}
-			return in.publish(given.Context(), tx, msg, produced)
+			return in.publish(ctx, tx, msg, produced)
 		})
 	}
 }
@@ -75,7 +77,7 @@ func (in *Inbox) DedupAfter(h message.HandlerFunc) message.HandlerFunc {
 		var given *message.Message
 		began := time.Now()
 		err := in.claim(msg, began, func(_ store.Tx, fresh []received) error {
-			given = in.present(msg.Context(), msg, fresh)
+			given = present(msg.Context(), msg, fresh)
 			return errRollBack
 		})
 		if !errors.Is(err, errRollBack) {
@@ -93,14 +95,20 @@ func (in *Inbox) DedupAfter(h message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
-// present returns what the handler gets in place of msg.
-func (in *Inbox) present(ctx context.Context, msg *message.Message, fresh []received) *message.Message {
+// present returns what the handler gets in place of msg. It is a whole copy, so
+// that what the handler does to it reaches no later attempt and no dead letter.
+func present(ctx context.Context, msg *message.Message, fresh []received) *message.Message {
+	clone := func(ctx context.Context, m *message.Message) *message.Message {
+		m = with(ctx, m)
+		m.Payload = bytes.Clone(m.Payload)
+		return m
+	}
 	if _, isBatch := broker.BatchOf(msg); !isBatch {
-		return with(cause.Of(ctx, fresh[0].id, msg.Metadata), msg)
+		return clone(cause.Of(ctx, fresh[0].id, msg.Metadata), msg)
 	}
 	members := make([]*message.Message, len(fresh))
 	for i, m := range fresh {
-		members[i] = m.Message
+		members[i] = clone(m.Context(), m.Message)
 	}
 	return broker.NewBatch(ctx, members)
 }
@@ -123,7 +131,7 @@ func (in *Inbox) claim(msg *message.Message, began time.Time, apply func(store.T
 	for len(waiting) > 0 {
 		var held []*store.Parked
 		applying := false
-		err := in.store.InTx(ctx, nil, func(tx store.Tx) (err error) {
+		err := in.store.InTx(ctx, in.isolation(), func(tx store.Tx) (err error) {
 			if waiting, held, err = in.sort(ctx, tx, handler, waiting); err != nil {
 				return err
 			}
@@ -150,6 +158,13 @@ func (in *Inbox) claim(msg *message.Message, began time.Time, apply func(store.T
 			in.observe(OutcomeHeld, len(some), 0)
 			in.parked.Send()
 		}
+	}
+	return nil
+}
+
+func (in *Inbox) isolation() *sql.TxOptions {
+	if in.handler.Serializable {
+		return &sql.TxOptions{Isolation: sql.LevelSerializable}
 	}
 	return nil
 }

@@ -84,7 +84,7 @@ func (d *drainer) startOne() (idle time.Duration, err error) {
 	defer cancel()
 	handler, err := d.handlerID(taking)
 	if err == nil {
-		run, idle, err = d.store.TakeParked(taking, handler, store.Take{For: d.cfg.Consumer.Timeout + leeway, Suspects: mayTakeSuspect, Most: maxRun})
+		run, idle, err = d.store.TakeParked(taking, handler, store.Take{For: d.cfg.Consumer.Timeout + leeway, Suspects: mayTakeSuspect, Most: d.most()})
 	}
 	suspect := len(run) > 0 && run[0].Crashes > 0
 	if mayTakeSuspect && !suspect {
@@ -105,6 +105,13 @@ func (d *drainer) startOne() (idle time.Duration, err error) {
 	return 0, nil
 }
 
+func (d *drainer) most() int {
+	if d.handler.DrainBatchSize > 1 {
+		return min(d.handler.DrainBatchSize, maxRun)
+	}
+	return maxRun
+}
+
 // attempt works through a key's messages until one is not applied. It returns how
 // long the first should wait if its attempt came to nothing.
 func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
@@ -116,7 +123,7 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 	}
 	began := time.Now()
 	// A first message that has failed before would most likely spoil a batch.
-	if d.handler.DrainBatches && len(run) > 1 && run[0].Attempts == 0 {
+	if d.handler.DrainBatchSize > 1 && len(run) > 1 && run[0].Attempts == 0 {
 		batch := make([]*message.Message, len(run))
 		for i, row := range run {
 			batch[i] = resume(d.work, row)
@@ -145,6 +152,7 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 		case errors.Is(err, errOvertaken) || d.work.Err() != nil:
 			return 0
 		case blameless(msg, err):
+			d.log.Warn("cannot retry a parked message yet", "message", row.ID, "error", err)
 			return drainPoll
 		}
 		return d.fail(handler, row, err)
@@ -158,7 +166,9 @@ func (d *drainer) fail(handler int32, row *store.Parked, cause error) time.Durat
 	next := d.next(row, cause)
 	// If the database cannot take the error it is the likely cause of it, and the
 	// attempt does not count.
-	if recorded, err := d.store.RecordFailure(d.work, handler, row, next); err == nil && recorded {
+	if recorded, err := d.store.RecordFailure(d.work, handler, row, next); err != nil {
+		d.log.Warn("cannot record a failed attempt, so it will be made again", "message", row.ID, "error", err)
+	} else if recorded {
 		d.announce(row, next)
 	}
 	return drainPoll
@@ -170,7 +180,11 @@ func (d *drainer) settle(handler int32, first *store.Parked, delay time.Duration
 	defer cancel()
 	for {
 		err := d.store.Settle(ctx, handler, first, delay)
-		if err == nil || store.Misconfigured(err) || !wait.Sleep(d.stop, drainPoll) {
+		if err == nil {
+			return
+		}
+		d.log.Warn("cannot end the work on a parked message", "message", first.ID, "error", err)
+		if store.Misconfigured(err) || !wait.Sleep(d.stop, drainPoll) {
 			return
 		}
 	}

@@ -42,10 +42,14 @@ type Handler struct {
 	PublishTopic string
 	// DeadLetters, if set, also publishes a copy of each dead letter.
 	DeadLetters *DeadLetters
+	// Serializable runs Dedup's transactions at that isolation level, and not at the
+	// database's default. A conflict is an error like any other, and is tried again.
+	Serializable bool
 	// DrainWorkers is how many keys Drain works on at once; 4 by default.
 	DrainWorkers int
-	// DrainBatches lets Drain hand over a key's held messages as one batch.
-	DrainBatches bool
+	// DrainBatchSize above one lets Drain hand over up to that many of a key's held
+	// messages as one batch.
+	DrainBatchSize int
 	// Observe, if set, is told each outcome, from several goroutines.
 	Observe func(Observation)
 }
@@ -99,8 +103,7 @@ func (in *Inbox) handlerID(ctx context.Context) (int32, error) {
 	return id, nil
 }
 
-// with returns a copy of msg for ctx, so that what a handler does to it does not
-// reach the next attempt or the dead letter.
+// with returns a copy of msg for ctx. It shares the payload's bytes.
 func with(ctx context.Context, msg *message.Message) *message.Message {
 	msg = msg.Copy()
 	msg.SetContext(ctx)

@@ -84,7 +84,7 @@ func TestInboxFollowsItsModel(t *testing.T) {
 	for seed := range uint64(12) {
 		ctx, random, name := t.Context(), rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("seed-", seed)
 		m, byID := &model{applied: map[string][]string{}}, map[string]*entry{}
-		in := newInbox(t, db, cfg, Handler{Name: name, DrainBatches: seed%2 == 0})
+		in := newInbox(t, db, cfg, Handler{Name: name, DrainBatchSize: int(seed%2) * maxRun})
 		handlerID, err := in.handlerID(ctx)
 		require.NoError(t, err)
 		handle := in.Dedup(func(msg *message.Message) ([]*message.Message, error) {

@@ -5,12 +5,12 @@ import "time"
 // Outcome is what became of a message, or of an attempt at one.
 type Outcome string
 
-// The outcomes. A failed attempt is followed by another, or by parked or dead.
+// The outcomes. An error is that of one attempt, and is followed by another, or by parked or dead.
 const (
 	OutcomeApplied   Outcome = "applied"
 	OutcomeDuplicate Outcome = "duplicate"
 	OutcomeHeld      Outcome = "held"
-	OutcomeFailed    Outcome = "failed"
+	OutcomeError     Outcome = "error"
 	OutcomeParked    Outcome = "parked"
 	OutcomeDead      Outcome = "dead"
 )
@@ -20,7 +20,7 @@ type Observation struct {
 	Outcome Outcome
 	// Messages is how many had it at once.
 	Messages int
-	// Duration is that of the attempt, for the outcomes applied and failed.
+	// Duration is that of the attempt, for the outcomes applied and error.
 	Duration time.Duration
 }
 

@@ -1,12 +1,14 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -25,6 +27,12 @@ func (in *Inbox) PoisonQueue(h message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
+// queryCanceled is the SQLSTATE of a statement_timeout.
+const queryCanceled = "57014"
+
+// halfKey marks the context of a part of a batch whose failure has been logged.
+type halfKey struct{}
+
 // isolate handles msg, and parks what fails of it.
 func (in *Inbox) isolate(h message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
 	ctx := msg.Context()
@@ -33,11 +41,17 @@ func (in *Inbox) isolate(h message.HandlerFunc, msg *message.Message) ([]*messag
 		return in.isolate(h, alone(msg, members[0]))
 	}
 	produced, err := h(with(ctx, msg))
-	if err == nil || blameless(msg, err) {
+	// A batch can be too large even to record in time, and would come back as it is.
+	tooLarge := isBatch && (errors.Is(err, errTimedOut) || store.SQLState(err) == queryCanceled) && ctx.Err() == nil
+	if err == nil || blameless(msg, err) && !tooLarge {
 		return produced, err
 	}
 	if !isBatch {
 		return nil, in.park(msg, err, 0)
+	}
+	if ctx.Value(halfKey{}) == nil {
+		in.log.Warn("a batch has failed, and is tried again in halves", "messages", len(members), "error", text.Clip(err.Error(), 500))
+		ctx = context.WithValue(ctx, halfKey{}, true)
 	}
 	// In order, so that Dedup holds the second half's messages behind a bad one
 	// in the first.
@@ -55,6 +69,9 @@ func alone(batch, member *message.Message) *message.Message {
 
 func (in *Inbox) park(msg *message.Message, cause error, crashes int) error {
 	ctx := msg.Context()
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) { // set by a middleware further out
+		ctx = context.WithoutCancel(ctx)
+	}
 	handler, err := in.handlerID(ctx)
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package middleware
 
 import (
+	"context"
 	"errors"
 	"time"
 
@@ -40,16 +41,17 @@ func (in *Inbox) Retry(h message.HandlerFunc) message.HandlerFunc {
 			}
 			delay := max(wait.Backoff(policy.QuickDelay, policy.MaxDelay, attempt), askedDelay(err))
 			if !wait.Sleep(ctx, delay) {
-				return nil, ctx.Err()
+				return nil, &retriedError{err, attempt, failures}
 			}
 		}
 	}
 }
 
 // blameless reports whether a failure says nothing of the message: the inbox is
-// away, or the process is stopping or has lost the partition.
+// away, or the process is stopping or has lost the partition. A deadline that a
+// middleware further out has set is the message's to keep.
 func blameless(msg *message.Message, err error) bool {
-	return errors.Is(err, ErrUnavailable) || msg.Context().Err() != nil
+	return errors.Is(err, ErrUnavailable) || errors.Is(msg.Context().Err(), context.Canceled)
 }
 
 // retriedError is the last error of several attempts, with the record of all.

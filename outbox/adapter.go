@@ -26,8 +26,14 @@ type executor struct {
 }
 
 func (e executor) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
-	return e.tx.ExecContext(e.ctx, query, args...)
+	result, err := e.tx.ExecContext(e.ctx, query, args...)
+	if err != nil {
+		return nil, statementError{err}
+	}
+	return result, nil
 }
+
+type statementError struct{ error }
 
 type rowKey struct{}
 

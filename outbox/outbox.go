@@ -9,6 +9,7 @@ package outbox
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -94,6 +95,9 @@ func (o *Outbox) insert(ctx context.Context, tx Tx, rows []*store.Event) error {
 			continue
 		}
 		if err := publisher.Publish(outboxTopic, chunk...); err != nil {
+			if failure, ok := errors.AsType[statementError](err); ok {
+				err = failure.error // without watermill-sql's words around it
+			}
 			if store.Misconfigured(err) {
 				return fmt.Errorf("publish: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", err, o.cfg.Schema)
 			}

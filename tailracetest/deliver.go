@@ -3,6 +3,8 @@ package tailracetest
 import (
 	"cmp"
 	"context"
+	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -22,7 +24,8 @@ const maxRounds = 100
 // are brought forward. What the handlers publish waits for [Env.RunUntilQuiet].
 //
 // To deliver an event twice, pass the same value twice, in one call or in two. A
-// batch handler gets the neighbouring events of one call as one batch.
+// batch handler gets the neighbouring events of one call as one batch. An event
+// that no handler takes fails the test.
 func (e *Env) Deliver(events ...outbox.Event) {
 	e.t.Helper()
 	ctx, cancel := e.begin()
@@ -32,6 +35,7 @@ func (e *Env) Deliver(events ...outbox.Event) {
 	given := make([]outbox.Event, len(events))
 	for i, event := range events {
 		e.mustBeRead(event.Topic)
+		e.mustBeRouted(ctx, event)
 		event.ID = cmp.Or(event.ID, uuid.NewString())
 		given[i] = event
 		e.broker.mu.Lock()
@@ -76,10 +80,41 @@ func (e *Env) RunUntilQuiet() {
 	}
 }
 
+// Replay tries every dead letter again, as an operator does after a fix, and then
+// the messages held behind it. It returns as [Env.Deliver] does.
+func (e *Env) Replay() {
+	e.t.Helper()
+	ctx, cancel := e.begin()
+	defer cancel()
+	dead, err := e.store.EveryDeadLetter(ctx)
+	e.must(err)
+	if len(dead) == 0 {
+		e.must(errors.New("there is no dead letter to replay"))
+	}
+	for _, m := range dead {
+		e.must(e.store.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx store.Tx) error {
+			_, err := e.store.ReplayMessages(ctx, tx, m.HandlerID, []string{m.ID})
+			return err
+		}))
+	}
+	e.deadSeen = 0
+	e.settle(ctx)
+}
+
 func (e *Env) mustBeRead(topic string) {
 	e.t.Helper()
 	if !e.broker.isRead(topic) {
 		e.must(fmt.Errorf("no handler reads topic %q: add one to Env.App before the first delivery", topic))
+	}
+}
+
+// mustBeRouted keeps a test from passing on an event that every handler passed over.
+func (e *Env) mustBeRouted(ctx context.Context, event outbox.Event) {
+	e.t.Helper()
+	routed, err := e.store.Routed(ctx, event.Topic, event.Type)
+	e.must(err)
+	if !routed && event.Type != "" {
+		e.must(fmt.Errorf("no handler takes type %q from topic %q: add a route for it", event.Type, event.Topic))
 	}
 }
 

@@ -43,6 +43,7 @@ type DeadLetter struct {
 	Handler   string
 	MessageID string
 	Topic     string
+	Key       string
 	Payload   []byte
 	Attempts  int
 	// Error is the text of the last attempt's error.
@@ -66,7 +67,7 @@ func (e *Env) readDeadLetters() []DeadLetter {
 	var dead []DeadLetter
 	for _, row := range rows {
 		dead = append(dead, DeadLetter{
-			Handler: row.Handler, MessageID: row.ID, Topic: row.Topic, Payload: row.Payload,
+			Handler: row.Handler, MessageID: row.ID, Topic: row.Topic, Key: string(row.Key), Payload: row.Payload,
 			Attempts: row.Attempts, Error: row.Errors[len(row.Errors)-1].Error,
 		})
 	}

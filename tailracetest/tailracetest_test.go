@@ -125,12 +125,26 @@ func TestAMessageThatKeepsFailingIsADeadLetterWithNoEffect(t *testing.T) {
 	require.Empty(t, env.Messages("ticks"))
 }
 
+func TestReplayAppliesADeadLetterAndWhatItHeld(t *testing.T) {
+	t.Parallel()
+	env := newLedger(t)
+	_, err := env.DB.Exec(`ALTER TABLE ledger ADD CONSTRAINT too_strict CHECK (cents < 1000)`)
+	require.NoError(t, err)
+	env.Deliver(Paid.New(Payment{"ada", 5000}), Paid.New(Payment{"ada", 1}))
+	require.Equal(t, "ada", env.DeadLetters()[0].Key)
+
+	_, err = env.DB.Exec(`ALTER TABLE ledger DROP CONSTRAINT too_strict`)
+	require.NoError(t, err)
+	env.Replay()
+	require.Equal(t, []Payment{{"ada", 5000}, {"ada", 1}}, tailracetest.Published(env, Credited))
+}
+
 func TestAForeignRecordHasOnlyWhatItIsGiven(t *testing.T) {
 	t.Parallel()
 	env := tailracetest.New(t, onServer(t))
 	var seen []string
 	env.App.Handle("foreign", app.On(tick, func(ctx context.Context, _ *app.Tx, n int) error {
-		msg := app.MessageOf(ctx)
+		msg := app.EnvelopeOf(ctx).Message
 		seen = append(seen, fmt.Sprint(n, " ", string(broker.OriginOf(msg).Key), " ", msg.Metadata))
 		return nil
 	}))
@@ -176,6 +190,11 @@ func TestMistakesFailTheTestWithTheirCause(t *testing.T) {
 	t.Parallel()
 	for want, mistake := range map[string]func(*tailracetest.Env){
 		`no handler reads topic "ticks"`: func(env *tailracetest.Env) { env.Deliver(tick.New(1)) },
+		`no handler takes type "Tock"`: func(env *tailracetest.Env) {
+			env.App.Handle("countdown", app.On(tick, countDown))
+			env.Deliver(outbox.Event{Topic: "ticks", Type: "Tock"})
+		},
+		"no dead letter to replay": func(env *tailracetest.Env) { env.Replay() },
 		"it has no route": func(env *tailracetest.Env) {
 			env.App.Handle("empty")
 			env.RunUntilQuiet()

@@ -122,7 +122,7 @@ func newService(t *testing.T, binary string, kafka *testenv.Broker) service {
 	databaseURL, address := testenv.DatabaseURL(t), net.JoinHostPort("127.0.0.1", strconv.Itoa(port))
 	env := []string{
 		"TAILRACE_DATABASE_URL=" + databaseURL, "TAILRACE_KAFKA_BROKERS=" + strings.Join(kafka.Addrs, ","), "ORDERS_ADDR=" + address,
-		"TAILRACE_LEASE_TTL=2s", "TAILRACE_HANDLER_TIMEOUT=10s",
+		"TAILRACE_FORWARDER_LEASE_TTL=2s", "TAILRACE_HANDLER_TIMEOUT=10s",
 	}
 	if kafka.Fake != nil {
 		env = append(env, "TAILRACE_KAFKA_SESSION_TIMEOUT=3s")

@@ -22,7 +22,8 @@ func Of(tx *gorm.DB) outbox.Tx {
 	case tx == nil || tx.Statement == nil:
 		return refuse("there is no GORM transaction: pass the one that holds your own writes")
 	case tx.Error != nil:
-		return refusal{fmt.Errorf("%w: the GORM session has failed: %w", outbox.ErrRefused, tx.Error)}
+		// Not ErrRefused: a deadlock or a lost connection is worth another attempt.
+		return refusal{fmt.Errorf("the GORM session has failed: %w", tx.Error)}
 	case tx.DryRun:
 		return refuse("the GORM session is a dry run, so the event would report writes that were never made")
 	}

@@ -10,13 +10,13 @@ import (
 // CloudEvent is what a message says of itself, in either of CloudEvents' modes.
 // A message that is no CloudEvent has only Data, its payload.
 type CloudEvent struct {
-	ID, Source, Type string
-	Data             []byte
+	ID, Source, Type, Time string
+	Data                   []byte
 }
 
 // CloudEventOf reads msg's headers or, in structured mode, its payload.
 func CloudEventOf(msg *message.Message) CloudEvent {
-	binary := CloudEvent{ID: msg.Metadata[ID], Source: msg.Metadata[Source], Type: msg.Metadata[Type], Data: msg.Payload}
+	binary := CloudEvent{ID: msg.Metadata[ID], Source: msg.Metadata[Source], Type: msg.Metadata[Type], Time: msg.Metadata[Time], Data: msg.Payload}
 	mediaType, _, _ := strings.Cut(msg.Metadata[ContentType], ";")
 	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/cloudevents+json") {
 		return binary
@@ -25,6 +25,7 @@ func CloudEventOf(msg *message.Message) CloudEvent {
 		ID          string          `json:"id"`
 		Source      string          `json:"source"`
 		Type        string          `json:"type"`
+		Time        string          `json:"time"`
 		ContentType string          `json:"datacontenttype"`
 		Data        json.RawMessage `json:"data"`
 		DataBase64  []byte          `json:"data_base64"`
@@ -32,7 +33,7 @@ func CloudEventOf(msg *message.Message) CloudEvent {
 	if json.Unmarshal(msg.Payload, &envelope) != nil {
 		return binary // its handler will report the payload
 	}
-	event := CloudEvent{ID: envelope.ID, Source: envelope.Source, Type: envelope.Type, Data: envelope.Data}
+	event := CloudEvent{ID: envelope.ID, Source: envelope.Source, Type: envelope.Type, Time: envelope.Time, Data: envelope.Data}
 	var plain string
 	switch {
 	case envelope.DataBase64 != nil:

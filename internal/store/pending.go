@@ -23,9 +23,17 @@ func (s *Store) HurryPending(ctx context.Context) (Pending, error) {
 			(SELECT count(*) FROM {schema}.inbox WHERE due_at IS NOT NULL) AS due`)
 }
 
+// Routed reports whether some handler takes an event type from a topic.
+func (s *Store) Routed(ctx context.Context, topic, eventType string) (bool, error) {
+	return get[bool](ctx, s, `
+		SELECT EXISTS (SELECT FROM {schema}.handler_topics WHERE topic = $1 AND (event_types IS NULL OR $2 = ANY (event_types)))`,
+		topic, eventType)
+}
+
 // HandlerMessage is a parked or dead message, with its handler's name.
 type HandlerMessage struct {
-	Handler string `db:"handler"`
+	Handler   string `db:"handler"`
+	HandlerID int32  `db:"handler_id"`
 	Parked
 }
 
@@ -33,7 +41,7 @@ type HandlerMessage struct {
 func (s *Store) EveryDeadLetter(ctx context.Context) (dead []HandlerMessage, err error) {
 	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
 		return tx.SelectContext(ctx, &dead, s.sql(`
-			SELECT (SELECT name FROM {schema}.handlers WHERE id = handler_id) AS handler, `+parkedColumns+`
+			SELECT (SELECT name FROM {schema}.handlers WHERE id = handler_id) AS handler, handler_id, `+parkedColumns+`
 			FROM {schema}.inbox WHERE state = 'dead' ORDER BY seq`))
 	})
 	return dead, err
