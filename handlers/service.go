@@ -94,17 +94,17 @@ func (s Service) Run(ctx context.Context, listener net.Listener, cfg config.Conf
 	}
 
 	server := &http.Server{Handler: NewAPI(a, db, cfg.Logger), ReadTimeout: requestTimeout, IdleTimeout: time.Minute}
+	cfg.Logger.Info("the order service is listening", "address", listener.Addr())
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return a.Run(ctx) })
 	parts.Go(func() error {
-		cfg.Logger.Info("the order service is listening", "address", listener.Addr())
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			return err
 		}
 		return nil
 	})
 	parts.Go(func() error {
-		// An order that is taken after the forwarder has stopped waits in the
+		// An event that commits after the forwarder has stopped waits in the
 		// outbox, so the two can stop side by side.
 		<-ctx.Done()
 		drain, cancel := context.WithTimeout(context.WithoutCancel(ctx), cfg.ShutdownTimeout)

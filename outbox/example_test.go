@@ -21,6 +21,12 @@ func ExampleDefine() {
 	// Output: order.created OrderCreated 42 {"id":"42"}
 }
 
+func ExampleEvent_WithHeader() {
+	event := Created.New(Order{ID: "42"}).WithHeader("tenant", "acme")
+	fmt.Println(event.Headers)
+	// Output: map[tenant:acme]
+}
+
 // An event is published in the transaction that holds the work it reports.
 func ExampleOutbox_Publish() {
 	out, _ := outbox.New(config.Config{})
