@@ -63,9 +63,8 @@ type Report struct {
 	DaysArchived []string
 	DaysDropped  []string
 	// DaysInUse have expired, and stay until nobody holds a lock on history.
-	DaysInUse     []string
-	InboxRows     int
-	ProbationRows int
+	DaysInUse []string
+	InboxRows int
 	// More is set if the pass stopped at its bounds.
 	More bool
 }
@@ -155,7 +154,7 @@ func (k *Keeper) extendHistory(ctx context.Context, report *Report) (err error) 
 }
 
 func (k *Keeper) expireInbox(ctx context.Context, report *Report) (err error) {
-	if report.ProbationRows, err = k.store.ExpireProbation(ctx, probationKept); err != nil {
+	if _, err := k.store.ExpireProbation(ctx, probationKept); err != nil {
 		return fmt.Errorf("expire probation rows: %w", err)
 	}
 	var batch store.Expired

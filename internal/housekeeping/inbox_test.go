@@ -38,7 +38,7 @@ func TestOnlyResolvedInboxRowsExpire(t *testing.T) {
 
 	require.Equal(t, 3, report.InboxRows)
 	require.Equal(t, 5, f.count(`tailrace.inbox WHERE message_id LIKE 'stays%'`))
-	require.Equal(t, 1, report.ProbationRows)
+	require.Equal(t, 1, f.count(`tailrace.inbox_probation`))
 	require.Equal(t, 1, f.count(`tailrace.inbox_probation WHERE message_id = 'stays'`))
 }
 
