@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log"
 	"os"
 	"path/filepath"
 	"strings"
@@ -122,6 +123,17 @@ func TestSecretComesFromAFile(t *testing.T) {
 
 	_, err = fromEnv(t, "DATABASE_URL_FILE", path, "DATABASE_URL", "host=other")
 	require.ErrorContains(t, err, "both set")
+}
+
+func TestMistypedVariableGetsAWarningWithoutItsValue(t *testing.T) {
+	var logged strings.Builder
+	log.SetOutput(&logged) // where slog's default goes
+	defer log.SetOutput(os.Stderr)
+	_, err := fromEnv(t, "DATABSE_URL", "hunter2", "SCHEMA_FILE", "x", "SOURCE", "cdc", "SERVICE_HOST", "10.0.0.1", "ADMIN_PORT_80_TCP", "x")
+	require.NoError(t, err)
+	for name, warned := range map[string]bool{"DATABSE_URL": true, "SCHEMA_FILE": true, "SOURCE": false, "SERVICE_HOST": false, "PORT": false, "hunter2": false} {
+		require.Equal(t, warned, strings.Contains(logged.String(), name), "%s in %s", name, &logged)
+	}
 }
 
 func TestErrorNamesItsSettingToAProgram(t *testing.T) {

@@ -4,9 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"strings"
 	"unicode"
+
+	"github.com/tailrace-go/tailrace/internal/logs"
 )
 
 const envPrefix = "TAILRACE_"
@@ -56,13 +59,19 @@ func (e *SettingError) Error() string {
 func (e *SettingError) Unwrap() error { return e.Err }
 
 // FromEnv reads the TAILRACE_ variables. It reports every bad one at once, each
-// as a [*SettingError]. Fields whose variable is unset stay zero.
+// as a [*SettingError]. Fields whose variable is unset stay zero. A variable that
+// is no setting gets a warning, by name, from [slog.Default].
 func FromEnv() (Config, error) {
 	var c Config
 	var errs []error
+	var known []string
 	for _, s := range c.Settings() {
 		errs = append(errs, s.LoadEnv())
+		if known = append(known, s.Name); s.Secret {
+			known = append(known, s.Name+"_FILE")
+		}
 	}
+	logs.UnknownVariables(slog.Default(), known)
 	return c, errors.Join(errs...)
 }
 

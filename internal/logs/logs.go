@@ -1,4 +1,4 @@
-// Package logs fits Watermill's logging to slog.
+// Package logs holds the logging that several packages share.
 package logs
 
 import (
