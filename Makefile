@@ -4,6 +4,9 @@ LINT_VERSION := 2.15.0
 # Every build tag in the repository, so that lint sees every file.
 TAGS := kafka,debezium,rabbitmq,interop,install
 
+# Never from the cache, which knows nothing of the servers and would hide a flaky test.
+TEST := go test -count=1
+
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
 KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./internal/servers)
 
@@ -20,28 +23,28 @@ demo: ## Run the order service on private servers, until Ctrl-C
 
 test: ## Run the tests with the race detector, on PostgreSQL and an in-process Kafka
 	@scripts/need postgresql pgbouncer promtool chromium cc
-	go test -race -parallel 8 -timeout 20m ./...
+	$(TEST) -race -parallel 8 -timeout 20m ./...
 
 # One package at a time, because each starts JVMs of its own.
 test-kafka: ## Run the end-to-end tests on Apache Kafka (SHORT=1 leaves out the slow ones)
 	@scripts/need postgresql pgbouncer java maven
-	TAILRACE_TEST_KAFKA=apache go test -tags kafka -p 1 -parallel 4 -timeout 30m $(SHORT_FLAG) $(KAFKA_PACKAGES)
+	TAILRACE_TEST_KAFKA=apache $(TEST) -tags kafka -p 1 -parallel 4 -timeout 30m $(SHORT_FLAG) $(KAFKA_PACKAGES)
 
 test-debezium: ## Run the order service through Debezium on Kafka Connect
 	@scripts/need postgresql java maven
-	TAILRACE_TEST_KAFKA=apache go test -tags debezium -timeout 30m $(SHORT_FLAG) ./internal/suites/debezium/...
+	TAILRACE_TEST_KAFKA=apache $(TEST) -tags debezium -timeout 30m $(SHORT_FLAG) ./internal/suites/debezium/...
 
 test-rabbitmq: ## Run the tests on RabbitMQ
 	@scripts/need postgresql rabbitmq
-	go test -tags rabbitmq -timeout 30m $(SHORT_FLAG) ./broker/amqp/...
+	$(TEST) -tags rabbitmq -timeout 30m $(SHORT_FLAG) ./broker/amqp/...
 
 test-interop: ## Run the NestJS and Spring examples against Tailrace on Apache Kafka
 	@scripts/need postgresql java maven node
-	TAILRACE_TEST_KAFKA=apache go test -tags interop -timeout 30m $(SHORT_FLAG) ./internal/suites/interop/...
+	TAILRACE_TEST_KAFKA=apache $(TEST) -tags interop -timeout 30m $(SHORT_FLAG) ./internal/suites/interop/...
 
 test-install: ## Install the CLI and the library outside the checkout, as a user would
 	@scripts/need postgresql
-	go test -tags install ./internal/suites/install/...
+	$(TEST) -tags install ./internal/suites/install/...
 
 fuzz: ## Fuzz each parser in turn (FUZZTIME=1m for longer than 5s each)
 	@scripts/fuzz
@@ -64,8 +67,9 @@ lint: ## Run go vet and golangci-lint
 api: ## Fail on an incompatible change to a public package
 	@scripts/api
 
-api-record: ## Record the public packages' API as it is now
+api-record: ## Record the public packages' API and the CLI's surface as they are now
 	@scripts/api record
+	$(TEST) ./cmd/tailrace -run Disappears -record
 
 bench: ## Run the benchmarks (ARGS="..." passes flags)
 	@scripts/need postgresql

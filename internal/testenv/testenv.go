@@ -10,6 +10,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -32,6 +33,12 @@ var shared struct {
 // has leaked, and exits.
 func Main(m *testing.M, opts ...goleak.Option) {
 	shared.inMain = true
+	// Settings in the developer's shell would lead tests to real servers.
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "TAILRACE_") && !strings.HasPrefix(name, "TAILRACE_TEST_") {
+			_ = os.Unsetenv(name)
+		}
+	}
 	code := m.Run()
 
 	shared.Lock()
