@@ -27,11 +27,6 @@ type Adapter struct {
 
 var _ Broker = Adapter{}
 
-// Adapt is replaced by [Adapter].
-func Adapt(publisher message.Publisher, subscribe func(group string) (message.Subscriber, error)) Broker {
-	return Adapter{publisher, func(s Subscription) (message.Subscriber, error) { return subscribe(s.Group) }}
-}
-
 // PublishBatch implements [Publisher].
 func (a Adapter) PublishBatch(ctx context.Context, topic string, records []*Record) error {
 	if a.Publisher == nil {
