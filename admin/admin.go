@@ -47,7 +47,7 @@ type Admin struct {
 
 // New returns the operations on cfg.Schema in db. With cfg.Kafka.Brokers they also
 // ask Kafka for lag, topic settings and records. It connects to nothing.
-func New(db *sql.DB, cfg config.Config, _ ...Option) (*Admin, error) {
+func New(db *sql.DB, cfg config.Config) (*Admin, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {
 		return nil, err

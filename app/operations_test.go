@@ -109,7 +109,7 @@ func TestABrokerOutageShowsInTheMetricsAndLeavesTheServiceReady(t *testing.T) {
 
 	proxy.Heal()
 	s.awaitMetrics(t, "published_events_total{topic='orders'} 2", "publish_latency_seconds_count{topic='orders'} 2",
-		"handler_messages_total{handler='stock',outcome='applied'} 2", "consumer_lag_messages{handler='stock'} 0")
+		"handler_messages_total{handler='stock',outcome='applied'} 2", "handler_lag_messages{handler='stock'} 0")
 }
 
 func TestMetricsCountWhatFailsAndWhatWaitsBehindIt(t *testing.T) {
@@ -128,10 +128,10 @@ func TestMetricsCountWhatFailsAndWhatWaitsBehindIt(t *testing.T) {
 	twice := placed.New("twice")
 	s.publish(t, placed.New("bad"), placed.New("behind"), twice, twice, placed.New(strings.Repeat("x", 3000)))
 
-	s.awaitMetrics(t, "failed_events{topic='orders'} 1", "refused_events_total{topic='orders'} 1", "forwarder_active 1",
+	s.awaitMetrics(t, "failed_events{topic='orders'} 1", "event_failures_total{topic='orders'} 1", "forwarder_active 1",
 		"dead_letters{handler='stock'} 1", "held_messages{handler='stock'} 1", "parked_messages{handler='stock'} 0",
 		"handler_messages_total{handler='stock',outcome='dead'} 1", "handler_messages_total{handler='stock',outcome='duplicate'} 1",
-		"handler_duration_seconds_count{handler='stock',outcome='failed'} 1")
+		"handler_duration_seconds_count{handler='stock',outcome='error'} 1")
 }
 
 func TestWhileHandlersDrainTheListenerAnswersAndIsNotReady(t *testing.T) {

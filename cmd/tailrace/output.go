@@ -12,6 +12,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/admin"
@@ -97,13 +98,7 @@ func progressOn(w io.Writer) func(done, total int) {
 	}
 }
 
-func number[N int | int64](n N) string {
-	digits := strconv.FormatInt(int64(n), 10)
-	for i := len(digits) - 3; i > 0; i -= 3 {
-		digits = digits[:i] + "," + digits[i:]
-	}
-	return digits
-}
+func number[N int | int64](n N) string { return humanize.Comma(int64(n)) }
 
 // counted is n and a noun whose plural takes an s.
 func counted[N int | int64](n N, noun string) string {

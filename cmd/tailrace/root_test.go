@@ -218,3 +218,14 @@ func TestHelpAndCompletionAreShortAndNeedNoSettings(t *testing.T) {
 	require.Contains(t, s.expect(0, "completion", "bash"), "__start_tailrace")
 	require.Contains(t, s.expect(0, "__complete", "list", "--state", ""), "dead\n")
 }
+
+func TestAMistypedVariableIsNamedWithoutItsValue(t *testing.T) {
+	const mistyped = "TAILRACE_" + "DATABSE_URL"
+	t.Setenv(mistyped, "hunter2")
+	t.Setenv("TAILRACE_SCHEMA", "shop")
+
+	output := shell{t: t}.expect(0, "grants", "viewer", "--to", "support")
+
+	require.Contains(t, output, mistyped+" is no setting")
+	require.NotRegexp(t, "hunter2|TAILRACE_SCHEMA", output)
+}

@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/debezium"
 )
 
 // everyday are the settings that each command's help shows.
@@ -33,6 +35,7 @@ func (c *cli) addSettings(root *cobra.Command) {
 		if cmd.Name() == "help" || cmd.Name() == cobra.ShellCompRequestCmd || cmd.Parent().Name() == "completion" {
 			return nil
 		}
+		warnOfUnknownVariables(screen{cmd.ErrOrStderr()}, settings)
 		for _, s := range settings {
 			if flag := flags.Lookup(s.Flag()); flag.Changed {
 				err = errors.Join(err, s.Set(flag.Value.String()))
@@ -49,6 +52,19 @@ func (c *cli) addSettings(root *cobra.Command) {
 		}
 		c.started = true
 		return nil
+	}
+}
+
+// warnOfUnknownVariables is for a slip in, say, the schema's variable, with which every
+// answer would be about another schema. It is no error: Kubernetes sets such names too.
+func warnOfUnknownVariables(out screen, settings []config.Setting) {
+	for _, variable := range os.Environ() {
+		name, _, _ := strings.Cut(variable, "=")
+		rest, ours := strings.CutPrefix(name, "TAILRACE_")
+		known := slices.ContainsFunc(settings, func(s config.Setting) bool { return name == s.Name || s.Secret && name == s.Name+"_FILE" })
+		if ours && !known && !strings.HasPrefix(rest, "TEST_") && name != debezium.PasswordVariable {
+			out.line(`Warning: %s is no setting, and is ignored: see "tailrace help settings".`, name)
+		}
 	}
 }
 

@@ -61,7 +61,7 @@ func renderEvent(out screen, asked string, e *admin.TraceEvent, branch, indent s
 	}
 	facts := eventFacts(e)
 	for _, d := range e.Deliveries {
-		facts = append(facts, deliveryFacts(e.ID, d)...)
+		facts = append(facts, deliveryFacts(e, d)...)
 	}
 	for _, change := range e.Changes {
 		facts = append(facts, strings.TrimSuffix(fmt.Sprintf("%s by %s at %s: %s", change.Action, change.Actor, when(change.At), change.Reason), ": "))
@@ -104,11 +104,13 @@ func eventFacts(e *admin.TraceEvent) (facts []string) {
 	return facts
 }
 
-func deliveryFacts(id string, d admin.Delivery) []string {
+func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
 	var fact string
 	switch d.State {
 	case admin.StateNotReceived:
-		fact = "not received"
+		if fact = "not received"; e.State == admin.StatePublished {
+			fact += ": it is behind or, if it has no lag, it read past the event before it took this type"
+		}
 	case admin.StateUnknown:
 		fact = "unknown: the event is older than the inbox's retention"
 	case admin.StateParked:
@@ -126,7 +128,7 @@ func deliveryFacts(id string, d admin.Delivery) []string {
 		facts = append(facts, fmt.Sprintf("  %s  %s", when(run.At), brief(run.Error)))
 	}
 	if d.State == admin.StateDead {
-		facts = append(facts, "  next: tailrace show "+text.ShellWord(id))
+		facts = append(facts, "  next: tailrace show "+text.ShellWord(e.ID))
 	}
 	return facts
 }

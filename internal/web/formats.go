@@ -23,7 +23,7 @@ var formats = template.FuncMap{
 	"count":   humanize.Comma,
 	"number":  func(n int) string { return humanize.Comma(int64(n)) },
 	"rate":    formatRate,
-	"bytes":   func(n int64) string { return humanize.IBytes(uint64(max(n, 0))) },
+	"bytes":   text.Bytes,
 	"when":    func(t time.Time) string { return t.UTC().Format("2006-01-02 15:04:05 UTC") },
 	"later":   later,
 	"gist":    func(s string) string { line, _, _ := strings.Cut(s, "\n"); return text.Clip(line, 300) },
