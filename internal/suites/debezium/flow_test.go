@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/handlers"
 	"github.com/tailrace-go/tailrace/internal/testenv"
@@ -115,7 +114,7 @@ func killedWorkerLosesNothing(o *operator) {
 func (o *operator) consume() (check func()) {
 	testenv.Exec(o, o.DB, `CREATE TABLE applied (call bigserial, key text, n integer)`)
 	o.handle(func(ctx context.Context, tx *app.Tx, n int) error {
-		_, err := tx.ExecContext(ctx, `INSERT INTO applied (key, n) VALUES ($1, $2)`, string(broker.OriginOf(app.MessageOf(ctx)).Key), n)
+		_, err := tx.ExecContext(ctx, `INSERT INTO applied (key, n) VALUES ($1, $2)`, app.EnvelopeOf(ctx).Key, n)
 		return err
 	})
 	return func() {

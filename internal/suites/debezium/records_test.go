@@ -83,7 +83,7 @@ func handlerSeesOwnHeaders(o *operator) {
 	id := testenv.Value[string](o, o.DB, `SELECT tailrace.publish($1, NULL, NULL, 'Counted', '1', '{"tenant": "é", "tracestate": "a=b"}')`, o.Topic)
 	var seen atomic.Pointer[message.Message]
 	o.handle(func(ctx context.Context, _ *app.Tx, _ int) error {
-		seen.Store(app.MessageOf(ctx).Copy())
+		seen.Store(app.EnvelopeOf(ctx).Message.Copy())
 		return nil
 	})
 	testenv.Eventually(o, "the handler's call", func() bool { return seen.Load() != nil })
