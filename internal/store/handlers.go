@@ -21,9 +21,8 @@ type KnownName struct {
 	Services pq.StringArray `db:"services"`
 	// Current is set for the name of a handler's latest registration, unless the
 	// handler has retired. Types is what it then took.
-	Current bool           `db:"current"`
-	Topics  pq.StringArray `db:"topics"`
-	Types   TopicTypes     `db:"types"`
+	Current bool       `db:"current"`
+	Types   TopicTypes `db:"types"`
 }
 
 // TopicTypes has the event types that a handler takes from each topic; nil for all.
@@ -61,7 +60,6 @@ func (s *Store) RegisterHandlers(ctx context.Context, service string, set []*Reg
 		var known []KnownName
 		err := tx.SelectContext(ctx, &known, s.sql(`
 			SELECT n.name, n.handler_id, n.services, h.name = n.name AND h.retired_at IS NULL AS current,
-				ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS topics,
 				(SELECT jsonb_object_agg(topic, event_types) FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS types
 			FROM {schema}.handler_names n JOIN {schema}.handlers h ON h.id = n.handler_id ORDER BY n.name`))
 		if err != nil {
