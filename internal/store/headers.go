@@ -26,8 +26,7 @@ func (h Headers) Value() (driver.Value, error) {
 			stored[fmt.Sprintf("\x01%x", name)] = storedHeader{raw: &[2][]byte{[]byte(name), []byte(value)}}
 		}
 	}
-	encoded, err := json.Marshal(stored)
-	return string(encoded), err
+	return jsonValue(stored)
 }
 
 // Scan implements sql.Scanner.
@@ -64,6 +63,16 @@ func (h *storedHeader) UnmarshalJSON(data []byte) error {
 		return json.Unmarshal(data, &h.raw)
 	}
 	return json.Unmarshal(data, &h.value)
+}
+
+// lineSeparators undoes the only escapes above ASCII that encoding/json writes for
+// valid text. In a SQL_ASCII database, jsonb refuses them.
+var lineSeparators = strings.NewReplacer(`\\`, `\\`, `\u2028`, "\u2028", `\u2029`, "\u2029")
+
+// jsonValue encodes the value of a jsonb column.
+func jsonValue[T any](value T) (driver.Value, error) {
+	encoded, err := json.Marshal(value)
+	return lineSeparators.Replace(string(encoded)), err
 }
 
 // scanJSON decodes a jsonb column, and leaves into as it is for a null.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"slices"
 	"time"
@@ -65,8 +64,7 @@ func (f Failures) Value() (driver.Value, error) {
 	if len(f) == 0 {
 		return nil, nil
 	}
-	encoded, err := json.Marshal([]Failure(f))
-	return string(encoded), err
+	return jsonValue([]Failure(f))
 }
 
 // Scan implements sql.Scanner.

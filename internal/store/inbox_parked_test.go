@@ -1,13 +1,16 @@
 package store_test
 
 import (
+	"errors"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/migrations"
 )
 
 const handler = 1
@@ -76,4 +79,21 @@ func TestParkDoesNotKeepItsLocksWhileAHandlerAppliesTheMessage(t *testing.T) {
 		require.Equal(t, lockNotAvailable, store.SQLState(err), "%v", err)
 		return nil
 	}))
+}
+
+func TestAnyTextIsParkedInADatabaseWithNoEncoding(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, map[string]string{"fsync": "off"})
+	testenv.Exec(t, testenv.Open(t, server.URL("postgres")), `CREATE DATABASE raw ENCODING SQL_ASCII TEMPLATE template0`)
+	db := testenv.Open(t, server.URL("raw"))
+	require.NoError(t, migrations.Up(t.Context(), db, config.Config{Logger: testenv.Logger(t)}))
+	s := store.New(db, "tailrace")
+
+	const odd = "é \u2028 \u2029 \\u2028 \\\u2028 <"
+	headers := store.Headers{odd: odd}
+	_, err := s.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Topic: "t", Headers: headers, Errors: store.Failures{}.With(errors.New(odd + "\xff"))})
+	require.NoError(t, err)
+	parked := take(t, s)[0]
+	require.Equal(t, headers, parked.Headers)
+	require.Contains(t, parked.Errors[0].Error, odd)
 }

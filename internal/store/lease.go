@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"database/sql/driver"
-	"encoding/json"
 	"errors"
 	"time"
 )
@@ -22,10 +21,7 @@ type LeaseReport struct {
 }
 
 // Value implements driver.Valuer.
-func (r LeaseReport) Value() (driver.Value, error) {
-	encoded, err := json.Marshal(r)
-	return string(encoded), err
-}
+func (r LeaseReport) Value() (driver.Value, error) { return jsonValue(r) }
 
 // Scan implements sql.Scanner.
 func (r *LeaseReport) Scan(src any) error { return scanJSON(src, r) }
