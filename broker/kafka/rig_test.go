@@ -89,7 +89,7 @@ func (s *service) applied(want ...int64) {
 // The messages under which the forwarder and a consumer log their trouble.
 const (
 	forwarderTrouble = "cannot send to a topic"
-	consumerTrouble  = "Group consume error"
+	consumerTrouble  = "cannot read from Kafka"
 )
 
 // logs waits for a line that has all of the parts.

@@ -12,7 +12,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/internal/logs"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -58,7 +57,7 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 		OverwriteSaramaConfig: s.saramaConfig(sockets),
 		NackResendSleep:       resendPause,
 		Tracer:                m,
-	}, logs.Watermill(s.broker.log))
+	}, &readerLog{log: s.broker.log.With("group", s.spec.Group, "topic", topic)})
 	var delivered <-chan *message.Message
 	if err == nil {
 		delivered, err = inner.Subscribe(ctx, topic)

@@ -2,14 +2,21 @@ package kafka_test
 
 import (
 	"context"
+	"log/slog"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
@@ -89,4 +96,22 @@ func TestStartThatHasExpiredBeginsAtTheOldestRecord(t *testing.T) {
 		At:  time.Now(),
 		Fix: func(context.Context, map[int32]int64) (map[int32]int64, error) { return map[int32]int64{0: 1}, nil },
 	}}))
+}
+
+func TestMissingTopicIsLoggedOnceHoweverOftenItIsTried(t *testing.T) {
+	t.Parallel()
+	cluster, log := testenv.FakeKafka(t), &journal{}
+	asked := cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: "missing", Err: kerr.UnknownTopicOrPartition, Count: -1})
+	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs}, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	require.NoError(t, err)
+	defer b.Close()
+	subscriber, err := b.Subscriber(broker.Subscription{Group: "g"})
+	require.NoError(t, err)
+	defer subscriber.Close()
+	_, err = subscriber.Subscribe(t.Context(), "missing")
+	require.NoError(t, err)
+
+	testenv.Eventually(t, "several attempts", func() bool { return asked.Hits() >= 8 })
+	require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
+	require.Contains(t, log.String(), "group=g topic=missing")
 }
