@@ -13,7 +13,7 @@ const day = 24 * time.Hour
 
 var (
 	errDuration  = errors.New("write a number with a unit, such as 250ms, 30s, 5m, 2h or 7d")
-	errMonths    = errors.New("M could be minutes or months: write minutes as 5m, and months in days, as 30d")
+	errMonths    = errors.New("an M could be minutes or months: write minutes as 5m, and months in days, as 30d")
 	capitalM     = regexp.MustCompile(`^[\d.]+ ?M([^A-Za-z]|$)`)
 	durationPart = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-zµ]+)\s*`)
 	units        = map[string]time.Duration{
@@ -47,10 +47,10 @@ func ParseDuration(s string) (time.Duration, error) {
 		// The standard library does the arithmetic, but its largest unit is the hour.
 		size := min(unit, time.Hour)
 		d, err := time.ParseDuration(part[1] + strings.TrimPrefix(FormatDuration(size), "1"))
-		if !known || err != nil || d > (math.MaxInt64-total)/(unit/size) {
+		if !known || err != nil || int64(d) > int64(math.MaxInt64-total)/int64(unit/size) {
 			return 0, errDuration
 		}
-		total += d * (unit / size)
+		total += time.Duration(int64(d) * int64(unit/size))
 		if rest = rest[len(part[0]):]; rest == "" {
 			return total, nil
 		}
