@@ -58,7 +58,7 @@ func (a *App) newConsumers(ctx context.Context) (*consumers, error) {
 	if c.router, err = message.NewRouter(message.RouterConfig{CloseTimeout: a.cfg.ShutdownTimeout}, logs.Watermill(a.cfg.Logger)); err != nil {
 		return nil, err
 	}
-	a.shareConnections()
+	a.shareConnections(ctx)
 	for i, h := range a.handlers {
 		if err := c.add(h, set[i]); err != nil {
 			return nil, fmt.Errorf("handler %q: %w", h.spec.Name, err)
@@ -69,11 +69,7 @@ func (a *App) newConsumers(ctx context.Context) (*consumers, error) {
 
 func (c *consumers) add(h *handler, r *store.Registration) error {
 	handle := h.wrapped()
-	// The wait for a slot must not use up an attempt's time. The router waits before
-	// Guard. Drain has put Guard first, so it soon leaves the message for later.
-	drainDedup := func(next message.HandlerFunc) message.HandlerFunc {
-		return h.inSlot(h.cfg.Consumer.Timeout / 10)(h.dedup(next))
-	}
+	drainDedup := func(next message.HandlerFunc) message.HandlerFunc { return h.drainerSlot(h.dedup(next)) }
 	c.drainers = append(c.drainers, func(ctx context.Context) error { return h.inbox.Drain(ctx, drainDedup, handle) })
 	for topic := range r.Types {
 		subscription := broker.Subscription{Group: r.Group, Topic: topic, Concurrency: h.concurrency, BatchSize: h.batchSize}
@@ -89,7 +85,7 @@ func (c *consumers) add(h *handler, r *store.Registration) error {
 		name := r.Name + " on " + topic
 		// It has no publisher: what the handler returns goes to the outbox.
 		c.readers[name] = c.router.AddHandler(name, topic, reporting{subscriber, c}, "", nil, handle)
-		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.inSlot(0), h.inbox.Guard, h.dedup)
+		c.readers[name].AddMiddleware(c.gate, h.passOthers, h.inbox.PoisonQueue, h.inbox.Retry, h.routerSlot, h.inbox.Guard, h.dedup)
 	}
 	return nil
 }

@@ -113,6 +113,11 @@ func TestRouteThatMovesToAnotherHandlerIsRefused(t *testing.T) {
 		require.ErrorIs(t, err, app.ErrHandlerIdentity, change)
 		require.ErrorContains(t, err, `has moved from "settle"`, change)
 	}
+	require.ErrorIs(t, r.registers(func(a *app.App) {
+		a.Handle("settle", on("Paid"))
+		a.Handle("mail", on("Sent"), on("Rejected"))
+		a.Retire("settle")
+	}), app.ErrHandlerIdentity, "a handler that still runs has not retired")
 	require.NoError(t, deploy(service{"settle": {on("Paid"), on("Rejected")}, "mail": {on("Sent"), on("Rejected")}}), "two may take one type")
 	require.NoError(t, deploy(service{"settle": {on("Paid")}, "mail": {on("Sent"), on("Rejected")}}), "and one of them may stop")
 	require.NoError(t, deploy(service{"settle": {on("Paid")}, "mail": {on("Sent")}}))

@@ -309,7 +309,7 @@ func TestStuckHandlersLeaveTheForwarderItsConnections(t *testing.T) {
 		r.produce(strconv.Itoa(n), n)
 	}
 	testenv.Background(t, a.Run)
-	testenv.Eventually(t, "stuck handlers", func() bool { return stuck.Load() >= 3 })
+	testenv.Eventually(t, "stuck handlers", func() bool { return stuck.Load() >= 2 }) // the third slot is the drainer's
 	testenv.Exec(t, r.db, `SELECT tailrace.publish($1, NULL, NULL, 'Other', '{}')`, r.steps.Topic())
 	testenv.Until(t, r.db, `SELECT status = 'PUBLISHED' FROM tailrace.events`)
 }

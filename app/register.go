@@ -44,7 +44,8 @@ func (a *App) identify(set []*store.Registration, service string, known []store.
 		taken[r.Handler] = r.Name
 	}
 	for _, old := range known {
-		if old.Current && lastRanIn(old, service) && !slices.Contains(a.retired, old.Name) {
+		_, present := taken[old.Handler]
+		if old.Current && lastRanIn(old, service) && (present || !slices.Contains(a.retired, old.Name)) {
 			if err := checkSuccessors(old, set, known); err != nil {
 				return err
 			}
@@ -74,9 +75,11 @@ func checkSuccessors(old store.KnownName, set []*store.Registration, known []sto
 			}
 			for _, t := range slices.Concat(types, old.Types[topic], []string{""}) {
 				if takes(old.Types, topic, t) && !takes(kept, topic, t) && takes(r.Types, topic, t) && !takes(before, topic, t) {
-					return fmt.Errorf("the route for type %[4]q of topic %[2]s has moved from %[3]q to %[1]q, "+
-						"which would apply its messages again or skip some. Keep the route in %[3]q. "+
-						"If the two do different work, remove the old route in one deploy and add the new one in the next", r.Name, topic, old.Name, t)
+					return fmt.Errorf("the route for type %[4]q of topic %[2]s has moved from %[3]q to %[1]q. "+
+						"If it does the same work, keep it in %[3]q: %[1]q does not know what has been applied, and a new handler "+
+						"starts from the oldest record unless it has app.FromNow. "+
+						"Only if it does other work, drop the old route in one deploy and add the new one in the next, "+
+						"or call Retire(%[3]q) if that handler is gone for good", r.Name, topic, old.Name, t)
 				}
 			}
 		}

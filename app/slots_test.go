@@ -2,16 +2,23 @@ package app_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/middleware"
+	"github.com/tailrace-go/tailrace/outbox"
 )
 
 func (r *rig) appWithPool(connections int) *app.App {
@@ -41,6 +48,68 @@ func TestWaitingForAConnectionIsNoPartOfAnAttempt(t *testing.T) {
 	r.inbox("applied", keys)
 }
 
+// gated is a handler whose attempts at the keys k0, k1 and so on wait for release.
+func (r *rig) gated(a *app.App, keys int, other func(step) error) (started *atomic.Int64, release func()) {
+	started, gate := new(atomic.Int64), make(chan struct{})
+	a.Handle("h", app.Concurrency(16), app.Timeout(time.Hour), r.recordThen("h", func(_ context.Context, s step) error {
+		if !strings.HasPrefix(s.Key, "k") {
+			return other(s)
+		}
+		started.Add(1)
+		<-gate
+		return nil
+	}))
+	for i := range keys {
+		r.produce(fmt.Sprint("k", i), 1)
+	}
+	return started, sync.OnceFunc(func() { close(gate) })
+}
+
+func TestParkedMessageIsRetriedWhileABacklogHoldsTheOtherConnections(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var mended atomic.Bool
+	a := r.appWithPool(4)
+	started, release := r.gated(a, 0, func(step) error {
+		if !mended.Load() {
+			return middleware.Permanent(errors.New("a bug"))
+		}
+		return nil
+	})
+	defer release()
+	testenv.Background(t, a.Run)
+	r.produce("bad", 1)
+	r.inbox("dead", 1)
+	for i := range 30 {
+		r.produce(fmt.Sprint("k", i), 1)
+	}
+	testenv.Eventually(t, "the backlog to take all that it may", func() bool { return started.Load() >= 2 })
+
+	mended.Store(true)
+	require.Equal(t, 1, r.mend((*store.Store).ReplayMessages, "h", "bad-1"))
+	r.applied("h", "bad", 1)
+}
+
+func TestMessagesThatWaitForAConnectionDoNotStartAfterTheStop(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a := r.appWithPool(2)
+	started, release := r.gated(a, 30, nil)
+	defer release()
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var running errgroup.Group
+	running.Go(func() error { return a.Run(ctx) })
+	testenv.Eventually(t, "a second message to wait", func() bool {
+		return started.Load() == 1 && testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.inbox_probation`) > 1
+	})
+
+	stop()
+	release()
+	require.NoError(t, running.Wait())
+	require.EqualValues(t, 1, started.Load())
+}
+
 func TestStuckHandlerLeavesAConnectionForEachOther(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -54,6 +123,7 @@ func TestStuckHandlerLeavesAConnectionForEachOther(t *testing.T) {
 		<-release
 		return nil
 	}))
+	a.Handle("calls", app.OnCall(other, func(context.Context, string, step) ([]outbox.Event, error) { return nil, nil })) // it needs none
 	a.Handle("well", app.On(other, record("well")))
 	for i := range 30 {
 		r.produce(fmt.Sprint("k", i), 1)

@@ -54,16 +54,17 @@ func (a *App) InTx(ctx context.Context, fn func(*Tx) error) error { return a.inT
 
 // InSerializableTx is [App.InTx] at the isolation level SERIALIZABLE. When the
 // database gives the transaction up for a conflict or a deadlock, fn runs again
-// in a new one, up to ten times in all. So fn must have no effect outside tx.
+// in a new one, so it must have no effect outside tx. After 40 runs, which take
+// about two seconds of pauses, the database's error is returned.
 func (a *App) InSerializableTx(ctx context.Context, fn func(*Tx) error) error {
-	const attempts, serializationFailure, deadlockDetected = 10, "40001", "40P01"
+	const attempts, serializationFailure, deadlockDetected = 40, "40001", "40P01"
 	for attempt := 1; ; attempt++ {
 		err := a.inTx(ctx, &sql.TxOptions{Isolation: sql.LevelSerializable}, fn)
 		code := store.SQLState(err)
 		if code != serializationFailure && code != deadlockDetected || attempt == attempts {
 			return err
 		}
-		if !wait.Sleep(ctx, wait.Backoff(2*time.Millisecond, 250*time.Millisecond, attempt)) {
+		if !wait.Sleep(ctx, wait.Backoff(2*time.Millisecond, 50*time.Millisecond, attempt)) {
 			return errors.Join(err, ctx.Err())
 		}
 	}

@@ -35,6 +35,18 @@ func TestSecondTransactionInsideAHandlerIsRefused(t *testing.T) {
 	require.Len(t, env.Messages("allowed"), 1)
 }
 
+func TestSecondTransactionIsRefusedForAMemberOfABatchToo(t *testing.T) {
+	t.Parallel()
+	env, steps := newEnv(t), stepsOn("steps", "Step")
+	var err error
+	env.App.Handle("h", app.OnBatch(steps, func(_ context.Context, _ *app.Tx, batch []app.Received[step]) error {
+		err = env.App.InTx(batch[1].Message.Context(), func(*app.Tx) error { return nil })
+		return nil
+	}))
+	env.Deliver(steps.New(step{"a", 1}), steps.New(step{"b", 1}))
+	require.ErrorContains(t, err, "use the handler's own tx")
+}
+
 func TestSerializableTransactionThatConflictsRunsAgain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -65,7 +77,7 @@ func TestSerializableTransactionThatConflictsRunsAgain(t *testing.T) {
 	require.Equal(t, []int64{1, 2}, r.effects("tx", "k"))
 	require.Equal(t, 2, testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.events`))
 
-	for code, want := range map[pq.ErrorCode]int{"40P01": 10, "23505": 1} {
+	for code, want := range map[pq.ErrorCode]int{"40P01": 40, "23505": 1} {
 		runs, failure := 0, &pq.Error{Code: code}
 		require.ErrorIs(t, a.InSerializableTx(ctx, func(*app.Tx) error { runs++; return failure }), failure)
 		require.Equal(t, want, runs, code)

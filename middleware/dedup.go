@@ -106,9 +106,9 @@ func present(ctx context.Context, msg *message.Message, fresh []received) *messa
 	if _, isBatch := broker.BatchOf(msg); !isBatch {
 		return clone(cause.Of(ctx, fresh[0].id, msg.Metadata), msg)
 	}
-	members := make([]*message.Message, len(fresh))
+	members, tx := make([]*message.Message, len(fresh)), ctx.Value(txKey{})
 	for i, m := range fresh {
-		members[i] = clone(m.Context(), m.Message)
+		members[i] = clone(context.WithValue(m.Context(), txKey{}, tx), m.Message)
 	}
 	return broker.NewBatch(ctx, members)
 }

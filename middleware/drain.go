@@ -128,9 +128,9 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 		for i, row := range run {
 			batch[i] = resume(d.work, row)
 		}
-		_, err := d.h(broker.NewBatch(d.work, batch))
-		if err == nil {
-			return 0
+		whole := broker.NewBatch(d.work, batch)
+		if _, err := d.h(whole); err == nil || blameless(whole, err) {
+			return d.later(run[0], err)
 		}
 		if time.Since(began) > maxRunTime {
 			// The hold is too short for another attempt. With one counted, the next
@@ -149,16 +149,24 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 		switch {
 		case err == nil:
 			continue
-		case errors.Is(err, errOvertaken) || d.work.Err() != nil:
+		case errors.Is(err, errOvertaken):
 			return 0
 		case blameless(msg, err):
-			d.log.Warn("cannot retry a parked message yet", "message", row.ID, "error", err)
-			return drainPoll
+			return d.later(row, err)
 		}
 		return d.fail(handler, row, err)
 	}
 	// The first message is still parked only if dedup was some other middleware.
 	return d.cfg.Consumer.Retry.MaxDelay
+}
+
+// later returns the pause after an attempt that is not counted.
+func (d *drainer) later(row *store.Parked, err error) time.Duration {
+	if err == nil || d.stop.Err() != nil {
+		return 0
+	}
+	d.log.Warn("cannot retry a parked message yet", "message", row.ID, "error", err)
+	return drainPoll
 }
 
 func (d *drainer) fail(handler int32, row *store.Parked, cause error) time.Duration {

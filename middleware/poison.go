@@ -27,9 +27,6 @@ func (in *Inbox) PoisonQueue(h message.HandlerFunc) message.HandlerFunc {
 	}
 }
 
-// queryCanceled is the SQLSTATE of a statement_timeout.
-const queryCanceled = "57014"
-
 // halfKey marks the context of a part of a batch whose failure has been logged.
 type halfKey struct{}
 
@@ -41,9 +38,7 @@ func (in *Inbox) isolate(h message.HandlerFunc, msg *message.Message) ([]*messag
 		return in.isolate(h, alone(msg, members[0]))
 	}
 	produced, err := h(with(ctx, msg))
-	// A batch can be too large even to record in time, and would come back as it is.
-	tooLarge := isBatch && (errors.Is(err, errTimedOut) || store.SQLState(err) == queryCanceled) && ctx.Err() == nil
-	if err == nil || blameless(msg, err) && !tooLarge {
+	if err == nil || blameless(msg, err) {
 		return produced, err
 	}
 	if !isBatch {

@@ -50,8 +50,14 @@ func (in *Inbox) Retry(h message.HandlerFunc) message.HandlerFunc {
 // blameless reports whether a failure says nothing of the message: the inbox is
 // away, or the process is stopping or has lost the partition. A deadline that a
 // middleware further out has set is the message's to keep.
+//
+// A batch that the inbox could not record in time may be too large for that, and
+// would fail in the same way when it came back.
 func blameless(msg *message.Message, err error) bool {
-	return errors.Is(err, ErrUnavailable) || errors.Is(msg.Context().Err(), context.Canceled)
+	const queryCanceled = "57014" // by statement_timeout
+	_, isBatch := broker.BatchOf(msg)
+	tooLarge := isBatch && (errors.Is(err, errTimedOut) || store.SQLState(err) == queryCanceled)
+	return errors.Is(err, ErrUnavailable) && !tooLarge || errors.Is(msg.Context().Err(), context.Canceled)
 }
 
 // retriedError is the last error of several attempts, with the record of all.

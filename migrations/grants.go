@@ -20,9 +20,9 @@ type RoleKind string
 const (
 	// Publisher stores events, from Go or from SQL, and can read none.
 	Publisher RoleKind = "publisher"
-	// Forwarder sends events from any source, does housekeeping and serves metrics.
+	// Forwarder sends events from any source, cleans up and serves metrics.
 	Forwarder RoleKind = "forwarder"
-	// Consumer runs handlers, publishes, does housekeeping and serves metrics.
+	// Consumer runs handlers, publishes, cleans up and serves metrics.
 	Consumer RoleKind = "consumer"
 	// Operator does all that package admin and the dashboard do.
 	Operator RoleKind = "operator"
