@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/app"
@@ -61,7 +62,7 @@ func run(ctx context.Context, out io.Writer) error {
 	}
 	if len(cfg.Kafka.Brokers) == 0 && cfg.RabbitMQ.URL == "" {
 		fmt.Fprintln(out, "Starting an in-process broker that speaks Kafka's protocol.")
-		kafka, err := servers.StartFakeKafka()
+		kafka, err := servers.StartFakeKafka(kfake.BrokerConfigs(map[string]string{"min.insync.replicas": "2"}))
 		if err != nil {
 			return err
 		}

@@ -226,6 +226,6 @@ func TestAMistypedVariableIsNamedWithoutItsValue(t *testing.T) {
 
 	output := shell{t: t}.expect(0, "grants", "viewer", "--to", "support")
 
-	require.Contains(t, output, mistyped+" is no setting")
+	require.Regexp(t, "not settings.*"+mistyped, output)
 	require.NotRegexp(t, "hunter2|TAILRACE_SCHEMA", output)
 }

@@ -4,14 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/debezium"
+	"github.com/tailrace-go/tailrace/internal/logs"
 )
 
 // everyday are the settings that each command's help shows.
@@ -20,7 +19,11 @@ var everyday = []string{"database-url", "kafka-brokers", "schema"}
 // addSettings gives root a flag for each setting, and loads them before a command runs.
 func (c *cli) addSettings(root *cobra.Command) {
 	settings, flags := c.given.Settings(), root.PersistentFlags()
+	var variables []string
 	for _, s := range settings {
+		if variables = append(variables, s.Name); s.Secret {
+			variables = append(variables, s.Name+"_FILE")
+		}
 		flags.String(s.Flag(), s.Default, s.Help+" ["+s.Name+"]")
 		flag := flags.Lookup(s.Flag())
 		flag.Hidden = !slices.Contains(everyday, s.Flag())
@@ -35,7 +38,8 @@ func (c *cli) addSettings(root *cobra.Command) {
 		if cmd.Name() == "help" || cmd.Name() == cobra.ShellCompRequestCmd || cmd.Parent().Name() == "completion" {
 			return nil
 		}
-		warnOfUnknownVariables(screen{cmd.ErrOrStderr()}, settings)
+		c.given.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+		logs.UnknownVariables(c.given.Logger, variables)
 		for _, s := range settings {
 			if flag := flags.Lookup(s.Flag()); flag.Changed {
 				err = errors.Join(err, s.Set(flag.Value.String()))
@@ -46,25 +50,11 @@ func (c *cli) addSettings(root *cobra.Command) {
 		if err != nil {
 			return err
 		}
-		c.given.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 		if c.cfg, err = c.given.Resolve(); err != nil {
 			return err
 		}
 		c.started = true
 		return nil
-	}
-}
-
-// warnOfUnknownVariables is for a slip in, say, the schema's variable, with which every
-// answer would be about another schema. It is no error: Kubernetes sets such names too.
-func warnOfUnknownVariables(out screen, settings []config.Setting) {
-	for _, variable := range os.Environ() {
-		name, _, _ := strings.Cut(variable, "=")
-		rest, ours := strings.CutPrefix(name, "TAILRACE_")
-		known := slices.ContainsFunc(settings, func(s config.Setting) bool { return name == s.Name || s.Secret && name == s.Name+"_FILE" })
-		if ours && !known && !strings.HasPrefix(rest, "TEST_") && name != debezium.PasswordVariable {
-			out.line(`Warning: %s is no setting, and is ignored: see "tailrace help settings".`, name)
-		}
 	}
 }
 
