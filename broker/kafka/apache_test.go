@@ -161,7 +161,7 @@ func (n *node) keylessOnCompacted(t *testing.T) {
 	s.publish(topic, "k", 3, 4)
 	s.run(app.On(numbers(topic), list))
 	s.await(topic, "FAILED", 2) // the first did not hold the second
-	s.logs("the broker refuses an event", "takes no record without a key")
+	s.logs("the broker refuses an event", "takes no record without a key", "Compacted topic cannot accept")
 	s.publish(topic, "k", 5, 5)
 	s.applied(1, 2, 3, 4, 5)
 }

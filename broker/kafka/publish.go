@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,6 +17,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // maxBatchBytes keeps a record batch under Kafka's default max.message.bytes. A
@@ -194,10 +196,23 @@ func (p *partition) settle(answer *sarama.ProduceResponseBlock) error {
 		p.limit = p.sent / 2
 	default:
 		refused := p.waiting[0]
-		refused.Refused = cluster.Explain(answer.Err)
+		refused.Refused = reason(answer)
 		p.waiting = slices.DeleteFunc(p.waiting[1:], func(o *outgoing) bool {
 			return refused.Key != nil && string(o.Key) == string(refused.Key)
 		})
 	}
 	return nil
+}
+
+// reason explains the refusal of a batch of one, with the broker's own words if it
+// has any. Kafka's give a record's sizes, and never its content.
+func reason(answer *sarama.ProduceResponseBlock) error {
+	words := answer.ErrorMessage
+	if len(answer.RecordErrors) > 0 {
+		words = cmp.Or(answer.RecordErrors[0].BatchIndexErrorMessage, words)
+	}
+	if words == nil || *words == "" {
+		return cluster.Explain(answer.Err)
+	}
+	return fmt.Errorf("%w (the broker says %q)", cluster.Explain(answer.Err), text.Clip(*words, 300))
 }

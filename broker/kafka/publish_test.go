@@ -2,9 +2,11 @@ package kafka_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
+	"github.com/IBM/sarama"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -67,6 +69,28 @@ func TestOnlyAVerdictOnTheRecordItselfRefusesIt(t *testing.T) {
 		}
 	}
 	require.Equal(t, []error{kerr.MessageTooLarge, kerr.RecordListTooLarge, kerr.InvalidRecord}, refusals)
+}
+
+func TestRefusalCarriesTheBrokersOwnReason(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t, kfake.NumBrokers(1))
+	b, topic := newBroker(t, cluster), cluster.Topic(t, 1)
+	ofRecord := []kmsg.ProduceResponseTopicPartitionErrorRecord{{ErrorMessage: new("no key")}}
+	for want, answer := range map[string]kmsg.ProduceResponseTopicPartition{
+		`without a key$`:                 {ErrorRecords: []kmsg.ProduceResponseTopicPartitionErrorRecord{{}}},
+		`\(the broker says "no key"\)$`:  {ErrorMessage: new("some were rejected"), ErrorRecords: ofRecord},
+		`\(the broker says "a\\nb"\)$`:   {ErrorMessage: new("a\nb")},
+		`\(the broker says "x{300}…"\)$`: {ErrorMessage: new(strings.Repeat("x", 5000))},
+	} {
+		answer.ErrorCode = kerr.InvalidRecord.Code
+		answerProduce(cluster, func(r *kmsg.ProduceResponse) {
+			r.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: []kmsg.ProduceResponseTopicPartition{answer}}}
+		})
+		record := &broker.Record{ID: "1"}
+		require.NoError(t, b.PublishBatch(t.Context(), topic, []*broker.Record{record}))
+		require.ErrorIs(t, record.Refused, sarama.ErrInvalidRecord)
+		require.Regexp(t, want, record.Refused.Error())
+	}
 }
 
 func TestAnswerThatLeavesThePartitionOutIsNoAck(t *testing.T) {

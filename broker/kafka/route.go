@@ -109,6 +109,9 @@ func (b *Broker) remember(answered string, nodes []*sarama.Broker) {
 
 // refusal reports whether the code is a verdict on the records themselves, which
 // no retry can change. Every other code may pass, and is retried for ever.
+//
+// Some only look like one. INVALID_TIMESTAMP is about this machine's clock, and
+// CORRUPT_MESSAGE about a checksum: it last meant a missing key in Kafka 2.3.
 func refusal(code sarama.KError) bool {
 	return code == sarama.ErrMessageSizeTooLarge || code == sarama.ErrMessageSetSizeTooLarge || code == sarama.ErrInvalidRecord
 }

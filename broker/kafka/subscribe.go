@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -129,6 +130,8 @@ type session struct {
 	// so that a rebalance lets quick handlers finish and does not wait for slow ones.
 	work    context.Context
 	endWork context.CancelFunc
+	// passExpired runs [member.passExpired] once, and only when it is needed.
+	passExpired func() map[int32]cluster.Position
 }
 
 // WrapConsumerGroupHandler is called before each attempt to connect.
@@ -150,17 +153,19 @@ func (m *member) pace() {
 }
 
 func (m *member) Setup(s sarama.ConsumerGroupSession) (err error) {
+	passExpired := sync.OnceValue(func() map[int32]cluster.Position { return m.passExpired(s) })
 	if m.spec.Start != nil && !m.startKnown.Load() {
 		if m.start, err = m.broker.startOffsets(s.Context(), m.topic, m.spec.Start); err != nil {
 			return err
 		}
 		m.startKnown.Store(true)
+		passExpired() // or the start would step over them unseen
 	}
 	for partition, offset := range m.start {
 		s.MarkOffset(m.topic, partition, offset, "") // it never moves an offset back
 	}
 	work, endWork := wait.Linger(s.Context(), m.broker.cfg.SessionTimeout/2)
-	m.session.Store(&session{s, work, endWork})
+	m.session.Store(&session{s, work, endWork, passExpired})
 	return nil
 }
 
@@ -176,7 +181,8 @@ func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, claim sarama.Consum
 	if claim.InitialOffset() == sarama.OffsetOldest {
 		// The group has no offset, or one outside the log. sarama would keep one that is
 		// past the end, commit nothing below it, and jump to it once the log had grown.
-		s.ResetOffset(m.topic, claim.Partition(), 0, "")
+		first := m.session.Load().passExpired()[claim.Partition()].First
+		s.ResetOffset(m.topic, claim.Partition(), first, "") // it never moves an offset on
 		if _, skipsPast := m.start[claim.Partition()]; skipsPast {
 			m.startKnown.Store(false)
 			return nil // which ends the session, and the next finds the start again
@@ -187,6 +193,24 @@ func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, claim sarama.Consum
 		return nil
 	}
 	return m.inner.ConsumeClaim(s, claim)
+}
+
+// passExpired moves the group past records that were deleted before it read them,
+// and warns of those. Reading does not depend on it: sarama skips them too.
+func (m *member) passExpired(s sarama.ConsumerGroupSession) map[int32]cluster.Position {
+	log := m.broker.log.With("group", m.spec.Group, "topic", m.topic)
+	positions, err := m.broker.client.Positions(s.Context(), m.spec.Group, m.topic, s.Claims()[m.topic])
+	if err != nil && s.Context().Err() == nil {
+		log.Warn("cannot tell whether records expired unread", "error", err)
+	}
+	for partition, p := range positions {
+		if p.Committed < p.First {
+			log.Warn("Kafka deleted records before the handler read them; give the topic a longer retention",
+				"partition", partition, "count", p.First-p.Committed)
+			s.MarkOffset(m.topic, partition, p.First, "")
+		}
+	}
+	return positions
 }
 
 // relay passes on a message of watermill-kafka's, which hands over one for each

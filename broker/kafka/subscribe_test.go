@@ -30,9 +30,9 @@ func produce(t *testing.T, cluster *testenv.Broker, topic string, count int) {
 }
 
 // firstOffset starts an instance, and stops it at its first message without an ack.
-func firstOffset(t *testing.T, cluster *testenv.Broker, topic string, s broker.Subscription) int64 {
+func firstOffset(t *testing.T, b *kafka.Broker, topic string, s broker.Subscription) int64 {
 	t.Helper()
-	subscriber, err := newBroker(t, cluster).Subscriber(s)
+	subscriber, err := b.Subscriber(s)
 	require.NoError(t, err)
 	defer subscriber.Close()
 	messages, err := subscriber.Subscribe(t.Context(), topic)
@@ -59,9 +59,9 @@ func TestOffsetPastTheEndOfTheLogSkipsNothingOnceTheLogHasGrown(t *testing.T) {
 			topic := cluster.Topic(t, 1)
 			s.Group = commit(t, cluster, topic, 5)
 			produce(t, cluster, topic, 2)
-			require.Zero(t, firstOffset(t, cluster, topic, s))
+			require.Zero(t, firstOffset(t, newBroker(t, cluster), topic, s))
 			produce(t, cluster, topic, 5)
-			require.Zero(t, firstOffset(t, cluster, topic, s))
+			require.Zero(t, firstOffset(t, newBroker(t, cluster), topic, s))
 		})
 	}
 }
@@ -71,7 +71,7 @@ func TestStartFixedOnALogThatWasReplacedSkipsNothingOfTheNewOne(t *testing.T) {
 	cluster := testenv.Kafka(t)
 	topic := cluster.Topic(t, 1)
 	produce(t, cluster, topic, 7)
-	require.Zero(t, firstOffset(t, cluster, topic, broker.Subscription{Group: cluster.Name(t, "group"), Start: &broker.Start{
+	require.Zero(t, firstOffset(t, newBroker(t, cluster), topic, broker.Subscription{Group: cluster.Name(t, "group"), Start: &broker.Start{
 		At:  time.Now().Add(-time.Hour),
 		Fix: func(context.Context, map[int32]int64) (map[int32]int64, error) { return map[int32]int64{0: 5}, nil },
 	}}))
@@ -83,7 +83,7 @@ func TestHandlerThatSkipsThePastStillDoesWithAnOffsetPastTheEnd(t *testing.T) {
 	topic, at := cluster.Topic(t, 1), time.Now().Add(-time.Minute)
 	cluster.Produce(t, &kgo.Record{Topic: topic, Timestamp: at.Add(-time.Minute)})
 	produce(t, cluster, topic, 1)
-	require.EqualValues(t, 1, firstOffset(t, cluster, topic, broker.Subscription{Group: commit(t, cluster, topic, 5), Start: &broker.Start{At: at}}))
+	require.EqualValues(t, 1, firstOffset(t, newBroker(t, cluster), topic, broker.Subscription{Group: commit(t, cluster, topic, 5), Start: &broker.Start{At: at}}))
 }
 
 func TestStartThatHasExpiredBeginsAtTheOldestRecord(t *testing.T) {
@@ -92,10 +92,35 @@ func TestStartThatHasExpiredBeginsAtTheOldestRecord(t *testing.T) {
 	topic := cluster.Topic(t, 1)
 	produce(t, cluster, topic, 5)
 	require.NoError(t, cluster.Fake.DeleteRecords(topic, 0, 3))
-	require.EqualValues(t, 3, firstOffset(t, cluster, topic, broker.Subscription{Group: "g", Start: &broker.Start{
+	require.EqualValues(t, 3, firstOffset(t, newBroker(t, cluster), topic, broker.Subscription{Group: "g", Start: &broker.Start{
 		At:  time.Now(),
 		Fix: func(context.Context, map[int32]int64) (map[int32]int64, error) { return map[int32]int64{0: 1}, nil },
 	}}))
+}
+
+func TestRecordsThatExpiredUnreadAreCountedInOneWarning(t *testing.T) {
+	t.Parallel()
+	for name, start := range map[string]*broker.Start{"from the oldest": nil, "from a moment": {At: time.Now().Add(-time.Hour)}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			cluster, log := testenv.FakeKafka(t), &journal{}
+			topic := cluster.Topic(t, 1)
+			produce(t, cluster, topic, 9)
+			require.NoError(t, cluster.Fake.DeleteRecords(topic, 0, 7))
+			b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs}, Logger: slog.New(slog.NewTextHandler(log, nil))})
+			require.NoError(t, err)
+			defer b.Close()
+
+			behind := commit(t, cluster, topic, 2)
+			for _, group := range []string{behind, "new", commit(t, cluster, topic, 7), commit(t, cluster, topic, 50)} {
+				for range 2 {
+					require.EqualValues(t, 7, firstOffset(t, b, topic, broker.Subscription{Group: group, Start: start}))
+				}
+			}
+			require.Equal(t, 1, strings.Count(log.String(), "Kafka deleted records"), log.String())
+			require.Contains(t, log.String(), "group="+behind+" topic="+topic+" partition=0 count=5")
+		})
+	}
 }
 
 func TestMissingTopicIsLoggedOnceHoweverOftenItIsTried(t *testing.T) {
