@@ -179,7 +179,7 @@ func connectorTrouble(c store.Connector, waited time.Duration) string {
 	case c.Slot == "":
 		return `Debezium is not enabled: run "tailrace debezium enable"`
 	case !c.Whole:
-		return fmt.Sprintf(`slot %s or its publication was lost: run "tailrace debezium enable" with a new TAILRACE_DEBEZIUM_SLOT`, c.Slot)
+		return fmt.Sprintf(`slot %s was lost, or its publication changed: run "tailrace debezium enable" with a new TAILRACE_DEBEZIUM_SLOT`, c.Slot)
 	case !c.Active:
 		return fmt.Sprintf(`no connector reads slot %s: give Kafka Connect the output of "tailrace debezium config", or restart its task`, c.Slot)
 	case waited > confirmPatience:

@@ -1,6 +1,7 @@
 package debezium_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 	"github.com/tailrace-go/tailrace/internal/debezium/sourcetest"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/migrations"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -188,14 +190,50 @@ func TestALostSlotMeansPollingUntilANewOneIsEnabled(t *testing.T) {
 
 func TestMendingThePublicationDoesNotHideItsGap(t *testing.T) {
 	t.Parallel()
+	const alter, outbox = `ALTER PUBLICATION debezium_tailrace `, ` TABLE tailrace.outbox_events`
+	for name, gap := range map[string]struct{ damage, repair string }{
+		"by a migration":   {alter + `DROP` + outbox, `SELECT tailrace.create_publications()`},
+		"made again":       {`DROP PUBLICATION debezium_tailrace`, `CREATE PUBLICATION debezium_tailrace FOR` + outbox},
+		"table put back":   {alter + `DROP` + outbox, alter + `ADD` + outbox},
+		"inserts put back": {alter + `SET (publish = '')`, alter + `SET (publish = 'insert')`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t, testenv.DatabaseURL(t))
+			require.NoError(t, r.enable())
+			testenv.Exec(t, r.DB, gap.damage)
+			r.Publish(r.DB, "a", 1, 10)
+			testenv.Exec(t, r.DB, gap.repair)
+			r.confirm(r.heartbeat())
+			require.Error(t, r.connect())
+			r.Forward()
+			r.RequireDelivered()
+		})
+	}
+}
+
+func TestUpkeepIsNotTakenForAGap(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, testenv.DatabaseURL(t))
 	require.NoError(t, r.enable())
-	testenv.Exec(t, r.DB, `ALTER PUBLICATION debezium_tailrace DROP TABLE tailrace.outbox_events`)
-	r.Publish(r.DB, "a", 1, 10)
 	testenv.Exec(t, r.DB, `SELECT tailrace.create_publications()`)
-	require.Error(t, r.connect())
-	r.Forward()
-	r.RequireDelivered()
+	testenv.Exec(t, r.DB, `VACUUM (FULL, FREEZE) pg_publication, pg_publication_rel, tailrace.outbox_events`)
+	require.NoError(t, r.connect())
+}
+
+func TestSchemasThatShareAPublicationLeaveEachOthersStreamWhole(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t))
+	migrate := func(schema string) config.Config {
+		cfg := r.Config
+		cfg.Schema = strings.Repeat("s", 60) + schema
+		require.NoError(t, migrations.Up(t.Context(), r.DB, cfg))
+		return cfg
+	}
+	r.Config = migrate("_a")
+	require.NoError(t, r.enable())
+	migrate("_b")
+	require.NoError(t, r.connect())
 }
 
 func TestDisablingLeavesUnconfirmedEventsToTheForwarder(t *testing.T) {

@@ -40,8 +40,8 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 			current.Slot, slot)
 	case current.Slot == slot:
 		// After a failover or a restore they can lie ahead of this server's log.
-		return fmt.Errorf("slot %s was lost, and the offsets that Kafka Connect keeps under that name could make a connector skip events: "+
-			"delete the old connector, and set TAILRACE_DEBEZIUM_SLOT to a new name", slot)
+		return fmt.Errorf("slot %s was lost or its publication changed, and the offsets that Kafka Connect keeps under that name "+
+			"could make a connector skip events: delete the old connector, and set TAILRACE_DEBEZIUM_SLOT to a new name", slot)
 	}
 	capture, err := s.Capture(ctx, string(config.SourceDebezium))
 	if err != nil {
@@ -49,6 +49,13 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	}
 	if err := capture.Check("TAILRACE_DATABASE_URL"); err != nil {
 		return err
+	}
+	revision, err := s.PublicationRevision(ctx)
+	if err != nil {
+		return err
+	}
+	if revision == "" {
+		return fmt.Errorf(`publication %s does not name the outbox's table: drop it, and run "tailrace migrate"`, capture.Publication)
 	}
 	if current.Slot != "" {
 		if err := dropSlot(ctx, s, current.Slot, capture.Role); err != nil {
@@ -59,7 +66,7 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		return err
 	}
 	if err = awaitEarlier(ctx, s, cfg); err == nil {
-		err = s.EnableConnector(ctx, slot)
+		err = s.EnableConnector(ctx, slot, revision)
 	}
 	if err != nil {
 		return errors.Join(err, s.DropSlot(context.WithoutCancel(ctx), slot))

@@ -55,6 +55,21 @@ func TestAFailedEventStopsTheHandOver(t *testing.T) {
 	require.Zero(t, r.slots())
 }
 
+func TestAGapInThePublicationStopsTheHandOver(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t))
+	r.Publish(r.DB, "a", 1, 1)
+	enabled := make(chan error, 1)
+	go func() { enabled <- r.enable() }()
+	testenv.Eventually(t, "the slot to be begun", func() bool { return r.slots() == 1 })
+	testenv.Exec(t, r.DB, `DROP PUBLICATION debezium_tailrace`)
+	testenv.Exec(t, r.DB, `SELECT tailrace.create_publications()`)
+	r.Forward()
+	require.ErrorContains(t, <-enabled, "was changed")
+	require.Zero(t, r.slots())
+	require.NoError(t, r.enable())
+}
+
 func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 	t.Parallel()
 	r := onOwnServer(t, map[string]string{"max_replication_slots": "1", "fsync": "off"})
@@ -76,6 +91,8 @@ func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 
 	testenv.Exec(t, r.DB, `DROP PUBLICATION debezium_tailrace`)
 	require.ErrorContains(t, r.enable(), "publication debezium_tailrace is missing")
+	testenv.Exec(t, r.DB, `CREATE PUBLICATION debezium_tailrace FOR ALL TABLES`)
+	require.ErrorContains(t, r.enable(), "does not name the outbox")
 
 	r.Config.Schema = "absent"
 	require.ErrorContains(t, r.enable(), "tailrace migrate")

@@ -86,9 +86,21 @@ func (s *Store) EarlierThan(ctx context.Context, mark Mark) (Earlier, error) {
 		FROM {schema}.outbox_events WHERE seq <= $1`, mark.Seq, mark.Xid)
 }
 
-// EnableConnector vouches for slot, in place of one that was lost.
-func (s *Store) EnableConnector(ctx context.Context, slot string) error {
-	_, err := s.exec(ctx, `INSERT INTO {schema}.debezium (slot) VALUES ($1) ON CONFLICT (only_row) DO UPDATE SET slot = $1, lost = false`, slot)
+// PublicationRevision returns a text that changes with each change to Debezium's
+// publication, or "" if that does not name the outbox.
+func (s *Store) PublicationRevision(ctx context.Context) (string, error) {
+	return get[string](ctx, s, `SELECT coalesce((SELECT revision FROM {schema}.debezium_publication), '')`)
+}
+
+// EnableConnector vouches for slot, in place of one that was lost, for as long as
+// the publication keeps the revision that it had before the slot was made.
+func (s *Store) EnableConnector(ctx context.Context, slot, revision string) error {
+	n, err := s.exec(ctx, `
+		INSERT INTO {schema}.debezium (slot, publication) SELECT $1, revision FROM {schema}.debezium_publication WHERE revision = $2
+		ON CONFLICT (only_row) DO UPDATE SET slot = excluded.slot, publication = excluded.publication, lost = false`, slot, revision)
+	if err == nil && n == 0 {
+		return errors.New("the publication was changed meanwhile, so the slot's stream may lack events: try again")
+	}
 	return err
 }
 

@@ -44,8 +44,10 @@ func TestOnlyTheLeaseHolderFailsAnEventAndDebeziumsMoveEndsTheFailure(t *testing
 	db, s := migrated(t)
 	ctx := t.Context()
 	const failures = `SELECT coalesce(string_agg(seq::text, ' ' ORDER BY seq), '') FROM tailrace.outbox_failures`
+	revision, err := s.PublicationRevision(ctx)
+	require.NoError(t, err)
 	require.NoError(t, s.CreateSlot(ctx, "connector"))
-	require.NoError(t, s.EnableConnector(ctx, "connector"))
+	require.NoError(t, s.EnableConnector(ctx, "connector", revision))
 	fence, _, err := s.AcquireLease(ctx, "me", time.Hour, store.LeaseReport{})
 	require.NoError(t, err)
 	testenv.Exec(t, db, `INSERT INTO tailrace.outbox_events (id, topic) VALUES ('a', 't'), ('b', 't')`)

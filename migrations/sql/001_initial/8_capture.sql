@@ -3,18 +3,27 @@
 -- Has a row while Debezium is enabled. The row vouches that every event in the
 -- outbox was committed after the slot began, and so is in the slot's stream.
 CREATE TABLE {schema}.debezium (
-  only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-  slot     text NOT NULL,
+  only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
+  slot        text NOT NULL,
+  -- The publication's revision from before the slot began.
+  publication text NOT NULL,
   -- The stream has been seen broken. A new slot of that name does not mend it.
-  lost     boolean NOT NULL DEFAULT false
+  lost        boolean NOT NULL DEFAULT false
 );
+
+-- Has a row while Debezium's publication carries the outbox's inserts. A change
+-- that is undone still leaves a gap in the stream, so the revision never comes
+-- back: adding the table gives a new oid, and altering the publication a new xmin.
+CREATE VIEW {schema}.debezium_publication AS
+SELECT format('%s/%s', r.oid, p.xmin) AS revision
+FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
+WHERE p.pubname = ('debezium_' || btrim('{schema}', '"'))::name AND p.pubinsert
+  AND r.prrelid = '{schema}.outbox_events'::regclass;
 
 CREATE VIEW {schema}.debezium_slot AS
 SELECT d.slot, d.lost, coalesce(s.active, false) AS active, s.confirmed_flush_lsn, s.restart_lsn,
-       NOT d.lost AND coalesce(s.wal_status <> 'lost', false) AND EXISTS (
-         SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
-         WHERE p.pubname = ('debezium_' || btrim('{schema}', '"'))::name AND p.pubinsert
-           AND r.prrelid = '{schema}.outbox_events'::regclass) AS whole
+       NOT d.lost AND coalesce(s.wal_status <> 'lost', false)
+         AND EXISTS (SELECT FROM {schema}.debezium_publication WHERE revision = d.publication) AS whole
 FROM {schema}.debezium d LEFT JOIN pg_replication_slots s ON s.slot_name = d.slot AND s.database = current_database();
 
 -- Makes the publication of each source, where it is missing or has lost the
@@ -35,12 +44,13 @@ BEGIN
     pub := source || '_' || prefix;
     CONTINUE WHEN EXISTS (SELECT FROM pg_publication p JOIN pg_publication_rel r ON r.prpubid = p.oid
       WHERE p.pubname = pub AND p.pubinsert AND r.prrelid = '{schema}.outbox_events'::regclass);
-    -- What was committed meanwhile is not in Debezium's stream.
-    UPDATE {schema}.debezium SET lost = true WHERE source = 'debezium';
     -- cdc needs only to hear of a commit. Column lists came with PostgreSQL 15.
     columns := CASE WHEN source = 'cdc' AND current_setting('server_version_num')::integer >= 150000 THEN '(seq)' END;
     IF EXISTS (SELECT FROM pg_publication WHERE pubname = pub) THEN
-      EXECUTE format('ALTER PUBLICATION %I SET (publish = ''insert'')', pub);
+      -- Schemas whose long names begin alike share it, and must keep their revisions.
+      IF (SELECT NOT pubinsert OR pubupdate OR pubdelete OR pubtruncate FROM pg_publication WHERE pubname = pub) THEN
+        EXECUTE format('ALTER PUBLICATION %I SET (publish = ''insert'')', pub);
+      END IF;
       IF NOT EXISTS (SELECT FROM pg_publication_tables WHERE pubname = pub AND schemaname = prefix AND tablename = 'outbox_events') THEN
         EXECUTE format('ALTER PUBLICATION %I ADD TABLE {schema}.outbox_events %s', pub, columns);
       END IF;
