@@ -22,6 +22,10 @@ const (
 	maxShortString = 255
 )
 
+// deliveryCounters are the headers that a queue adds to a repeat, the second from
+// RabbitMQ 4.3. They are dropped, so that a repeat is the same as the first.
+var deliveryCounters = []string{"x-delivery-count", "x-acquired-count"}
+
 // marshal returns r as a persistent message, or why it cannot be one. What it
 // refuses would have broken the connection.
 func marshal(r *broker.Record, frameSize int) (amqp091.Publishing, error) {
@@ -70,7 +74,9 @@ func unmarshal(d amqp091.Delivery) *message.Message {
 		d.Body = nil
 	}
 	delete(headers, tombstoneHeader)
-	delete(headers, "x-delivery-count") // so that a repeat is the same as the first
+	for _, name := range deliveryCounters {
+		delete(headers, name)
+	}
 	d.Headers = headers
 	msg, _ := wamqp.DefaultMarshaler{}.Unmarshal(d) // it fails only on a header that is not a string
 	return msg

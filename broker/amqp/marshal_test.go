@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +13,12 @@ import (
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/internal/header"
 )
+
+func TestRepeatIsTheSameMessageAsTheFirstDelivery(t *testing.T) {
+	first := unmarshal(amqp091.Delivery{MessageId: "m1"})
+	repeat := unmarshal(amqp091.Delivery{MessageId: "m1", Headers: amqp091.Table{"x-delivery-count": int64(1), "x-acquired-count": int64(2)}})
+	require.Equal(t, first.Metadata, repeat.Metadata)
+}
 
 func FuzzRecordComesBackAsItWasSentOrIsRefused(f *testing.F) {
 	f.Add("e1", []byte("order-1"), []byte("{}"), false, "tenant", "a")
@@ -45,7 +52,7 @@ func FuzzRecordComesBackAsItWasSentOrIsRefused(f *testing.F) {
 		require.Equal(t, id, msg.UUID)
 		require.Equal(t, r.Payload, []byte(msg.Payload))
 		require.Equal(t, string(r.Key), keyOf(&d))
-		if name != header.UUID && name != tombstoneHeader && name != "partition_key" && name != "x-delivery-count" {
+		if name != header.UUID && name != tombstoneHeader && name != "partition_key" && !slices.Contains(deliveryCounters, name) {
 			require.Equal(t, value, msg.Metadata[name])
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -20,6 +21,12 @@ import (
 // same. The queue puts what a dead consumer held behind any messages that were
 // given back before and not taken since, and a smaller prefetch leaves some there.
 const prefetch = 1000
+
+// consumerArguments put the consumer timeout off for 24 days. When it strikes,
+// RabbitMQ 4.3 takes back only the oldest messages and turns to a standby, which
+// would then get newer ones ahead of those that are still held. Earlier versions
+// ignore the argument, and take all back at once.
+var consumerArguments = amqp091.Table{"x-consumer-timeout": int32(math.MaxInt32)}
 
 // Subscriber implements [broker.Broker]. The subscriber also works on a plain
 // Watermill router. Every group starts from the moment when its queue is first
@@ -122,7 +129,7 @@ func (r *reader) session(ctx context.Context) error {
 		if err := ch.Qos(prefetch, 0, false); err != nil {
 			return err
 		}
-		deliveries, err = ch.Consume(r.queue, "", false, false, false, false, nil)
+		deliveries, err = ch.Consume(r.queue, "", false, false, false, false, consumerArguments)
 		return err
 	})
 	if err != nil {

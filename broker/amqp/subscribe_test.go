@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/internal/testenv"
 )
 
 func TestTombstoneAndEmptyPayloadStayApart(t *testing.T) {
@@ -79,6 +80,19 @@ func TestQueueIsDeclaredWithArgumentsThatDropNothing(t *testing.T) {
 		"x-queue-type": "quorum", "x-single-active-consumer": true, "x-overflow": "reject-publish", "x-delivery-limit": int32(math.MaxInt32),
 	})
 	require.NoError(t, err)
+}
+
+// Only RabbitMQ 4.3 and later act on the argument, but every version records it.
+func TestConsumerAsksNotToBeTimedOut(t *testing.T) {
+	t.Parallel()
+	b, topic := direct(t), newTopic()
+	messages, _ := subscribe(t, b, topic, broker.Subscription{})
+	publish(t, b, topic, numbered(1, 1)...)
+	next(t, messages)
+	require.NoError(t, testenv.RabbitMQ(t).Control(t.Context(), "eval", `
+		{ok, Queue} = rabbit_amqqueue:lookup(rabbit_misc:r(<<"/">>, queue, <<"g:`+topic+`">>)),
+		[Consumer] = rabbit_amqqueue:consumers(Queue),
+		true = lists:member([{<<"x-consumer-timeout">>, signedint, 2147483647}], tuple_to_list(Consumer)).`))
 }
 
 func TestNackedMessageComesAgainBeforeTheRestOfItsKey(t *testing.T) {
