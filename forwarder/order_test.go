@@ -51,6 +51,33 @@ func TestLateCommitInTheMiddleOfADrainKeepsItsPlace(t *testing.T) {
 	r.arrivedInOrder(topic, 2002)
 }
 
+func TestLateCommitIsFoundFromASavepointAndFromAPreparedTransaction(t *testing.T) {
+	t.Parallel()
+	server := testenv.Postgres(t, map[string]string{"max_prepared_transactions": "1", "fsync": "off"})
+	r := newRigOn(t, testenv.Kafka(t), server.URL("postgres"))
+	r.cfg.Forwarder.LeaseTTL = time.Hour // a new term would find them by itself
+	topic := r.kafka.Topic(t, 1)
+	prepared, nested := r.begin(numbered(topic, "prepared", 0)), r.begin()
+	testenv.Exec(t, prepared, `PREPARE TRANSACTION 'late'; BEGIN`)
+	const savepoints = 70 // the server keeps 64 for a session in memory
+	for n := range savepoints {
+		testenv.Exec(t, nested, `SAVEPOINT step`)
+		r.publishIn(nested, numbered(topic, "nested", n))
+		testenv.Exec(t, nested, `RELEASE step`)
+	}
+	r.forward(noSweep)
+	for n, commit := range []func(){
+		func() { require.NoError(t, nested.Commit()) },
+		func() { testenv.Exec(t, r.db, `COMMIT PREPARED 'late'`) },
+	} {
+		r.publish(numbered(topic, "prompt", n)) // once it is sent, the holes below it are at rest
+		r.unsent(0)
+		commit()
+		r.unsent(0)
+	}
+	r.arrivedInOrder(topic, savepoints+3)
+}
+
 // renewed waits for the lease's next renewal.
 func (r *rig) renewed() {
 	was := testenv.Value[string](r, r.db, `SELECT expires_at::text FROM tailrace.lease`)

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"database/sql"
 	"strings"
 	"testing"
@@ -36,4 +37,20 @@ func TestServerWithNoTLSIsAnsweredWithTheSetting(t *testing.T) {
 	require.NoError(t, err)
 	defer db.Close()
 	require.ErrorContains(t, db.PingContext(t.Context()), "?sslmode=disable")
+}
+
+func TestOutboxIsNeverReadOnAStandby(t *testing.T) {
+	ctx, primary := t.Context(), testenv.Postgres(t, map[string]string{"fsync": "off"})
+	require.NoError(t, migrations.Up(ctx, testenv.Open(t, primary.URL("postgres")), config.Config{Logger: testenv.Logger(t)}))
+	standby, err := primary.StartStandby(ctx, "standby")
+	require.NoError(t, err)
+	t.Cleanup(standby.Stop)
+	s := store.New(testenv.Open(t, standby.URL("postgres")), "tailrace")
+	read := func() error { return s.ViewOutbox(ctx, func(context.Context, *store.View) error { return nil }) }
+
+	err = read()
+	require.ErrorContains(t, err, "standby")
+	require.False(t, store.Misconfigured(err), "it may be promoted")
+	require.NoError(t, standby.Promote(ctx))
+	require.NoError(t, read())
 }

@@ -24,6 +24,11 @@ CREATE FUNCTION {schema}.outbox_view(OUT snapshot text, OUT last_seq bigint, OUT
 LANGUAGE plpgsql
 AS $$
 BEGIN
+  -- A standby's snapshot lists no open transaction, so a late commit would be passed.
+  IF pg_is_in_recovery() THEN
+    RAISE object_not_in_prerequisite_state USING MESSAGE =
+      'tailrace: a read of the outbox reached a standby: use an address that sends even read-only transactions to the primary';
+  END IF;
   SELECT last_value - (NOT is_called)::integer INTO last_seq FROM {schema}.outbox_seq;
   SELECT extract(epoch FROM pg_postmaster_start_time()) || '/' || rewinds INTO epoch FROM {schema}.lease;
   PERFORM set_config('idle_in_transaction_session_timeout', '5s', true), set_config('jit', 'off', true),
