@@ -93,9 +93,12 @@ func (d *doctor) checkReplication(context.Context) (string, error) {
 		case least < 2:
 			d.problem(fmt.Sprintf("topic %s has min.insync.replicas=%d, so one broker alone can acknowledge an event and then lose it", t.Name, least),
 				t.alter("min.insync.replicas=2"))
+		case int64(t.Replicas) < least:
+			d.problem(fmt.Sprintf("topic %s has %d replicas and min.insync.replicas=%d, so it pauses whenever a broker restarts, "+
+				"and before Kafka 3.7 takes no events", t.Name, t.Replicas, least), "add replicas")
 		case int64(t.InSync) < least:
 			d.problem(fmt.Sprintf("topic %s has a partition with %d in-sync replicas and needs %d, so it takes no events", t.Name, t.InSync, least),
-				"bring the missing brokers back, or add replicas")
+				"bring the missing brokers back")
 		case int64(t.Replicas) == least:
 			d.warn(fmt.Sprintf("topic %s needs all of its %d replicas, so it pauses whenever a broker restarts", t.Name, least), "give it one more replica")
 		}

@@ -183,5 +183,5 @@ func TestDoctorJudgesATopicsReplicas(t *testing.T) {
 	}
 
 	r.requireFindings("warning replication: topic alone has one replica", "warning replication: topic tight needs all of its 2 replicas",
-		"problem replication: topic short has a partition with 2 in-sync replicas and needs 3", "problem replication: topic unclean lets a replica")
+		"problem replication: topic short has 2 replicas and min.insync.replicas=3", "problem replication: topic unclean lets a replica")
 }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
@@ -106,6 +107,19 @@ func TestStatusShowsTheLeaseAPausedTopicAndEachHandler(t *testing.T) {
 		r.publish(topic, "c", n)
 	}
 	r.await("a lag of 5", func(s admin.Status) bool { return s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == 5 })
+}
+
+func TestTheEndOfAProducersTransactionIsNoLag(t *testing.T) {
+	r := newRig(t).withKafka(testenv.Kafka(t))
+	topic := r.kafka.Topic(t, 1)
+	r.subscribe("stock", topic)
+	producer := r.kafka.Client(t, kgo.TransactionalID(r.kafka.Name(t, "producer")))
+	for range 2 {
+		require.NoError(t, producer.BeginTransaction())
+		require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic}).FirstErr())
+		require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	}
+	r.await("a lag of the 2 records", func(s admin.Status) bool { return s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == 2 })
 }
 
 func TestStatusAnswersWithoutLagWhileKafkaIsSilent(t *testing.T) {

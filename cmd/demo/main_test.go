@@ -47,6 +47,8 @@ func TestTheDemoSettlesAnOrderAndLeavesNothingBehind(t *testing.T) {
 	tmp, err := servers.UnprivilegedDir("demo")
 	require.NoError(t, err)
 	defer os.RemoveAll(tmp)
+	before, err := filepath.Glob(filepath.Join(tmp, "*"))
+	require.NoError(t, err)
 	demo, tour := startDemo(t, "TMPDIR="+tmp)
 
 	require.Regexp(t, `(?s)OrderCreated.*StockReserved.*PaymentTaken.*ShippingArranged.*CustomerNotified.*OrderSettled.*SETTLED`, tour)
@@ -63,9 +65,9 @@ func TestTheDemoSettlesAnOrderAndLeavesNothingBehind(t *testing.T) {
 	demo.Signal(syscall.SIGINT)
 	require.NoError(t, demo.Wait(t.Context()))
 	require.Error(t, db.Ping())
-	left, err := os.ReadDir(tmp)
+	left, err := filepath.Glob(filepath.Join(tmp, "*"))
 	require.NoError(t, err)
-	require.Empty(t, left)
+	require.Equal(t, before, left)
 }
 
 func TestTheDemoUsesGivenServersAndHidesTheirPassword(t *testing.T) {

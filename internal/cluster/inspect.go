@@ -32,7 +32,7 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 				spans[r.Topic], err = Spans(client, admin, r.Topic)
 			}
 			if err == nil {
-				n, err = lagOf(admin, r, spans[r.Topic])
+				n, err = lagOf(ctx, client, admin, r, spans[r.Topic])
 			}
 			if lag[r.Group] += n; err != nil {
 				failed[r.Group] = true
@@ -50,7 +50,7 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 	return lag, err
 }
 
-func lagOf(admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64, err error) {
+func lagOf(ctx context.Context, client sarama.Client, admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64, err error) {
 	partitions := slices.Collect(maps.Keys(spans))
 	committed, err := admin.ListConsumerGroupOffsets(r.Group, map[string][]int32{r.Topic: partitions})
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
@@ -63,9 +63,32 @@ func lagOf(admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64
 		} else if block != nil && block.Offset >= 0 {
 			next = block.Offset
 		}
-		lag += max(span.End-max(next, span.First), 0)
+		if left := (Span{First: max(next, span.First), End: span.End}); left.First < left.End {
+			lag += left.End - left.First - markersIn(ctx, client, r.Topic, p, left)
+		}
 	}
 	return lag, nil
+}
+
+// markersIn counts the markers of transactions in a short span. A consumer is never
+// given one, so at the end of a partition it would count as lag for ever. What
+// cannot be read counts as records.
+func markersIn(ctx context.Context, client sarama.Client, topic string, partition int32, span Span) (markers int64) {
+	const short = 4
+	if span.End-span.First > short {
+		return 0
+	}
+	leader, err := client.Leader(topic, partition)
+	if err != nil {
+		return 0
+	}
+	defer context.AfterFunc(ctx, func() { _ = leader.Close() })()
+	_, _ = fetch(leader, topic, partition, span.First, func(offset int64, _ *sarama.Record, marker bool) {
+		if marker && offset >= span.First && offset < span.End {
+			markers++
+		}
+	})
+	return markers
 }
 
 // Position is a group's committed offset in a partition, beside the first offset

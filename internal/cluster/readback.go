@@ -45,9 +45,9 @@ func (c *Client) readBack(ctx context.Context, topic string, partition int32, of
 			if offset < next || offset >= span.End {
 				continue
 			}
-			if next, err = fetchIDs(leader, topic, partition, offset, func(at int64, id string) {
+			if next, err = fetch(leader, topic, partition, offset, func(at int64, record *sarama.Record, _ bool) {
 				if _, wanted := slices.BinarySearch(offsets, at); wanted {
-					ids[at] = id
+					ids[at] = idOf(record)
 				}
 			}); err != nil {
 				return err
@@ -79,8 +79,11 @@ func spanAt(leader *sarama.Broker, topic string, partition int32) (span Span, er
 	return span, nil
 }
 
-// fetchIDs reads some batches from an offset on, and returns the offset after them.
-func fetchIDs(leader *sarama.Broker, topic string, partition int32, from int64, each func(offset int64, id string)) (next int64, err error) {
+// fetch reads some batches from an offset on, and returns the offset after them. A
+// marker is the record that ends a producer's transaction.
+func fetch(leader *sarama.Broker, topic string, partition int32, from int64,
+	each func(offset int64, record *sarama.Record, marker bool),
+) (next int64, err error) {
 	const version, fetchBytes, anyEpoch = 11, 1 << 20, -1 // a larger first batch comes whole
 	request := &sarama.FetchRequest{Version: version, MaxBytes: fetchBytes, SessionEpoch: -1}
 	request.AddBlock(topic, partition, from, fetchBytes, anyEpoch)
@@ -108,7 +111,7 @@ func fetchIDs(leader *sarama.Broker, topic string, partition int32, from int64, 
 			break
 		}
 		for _, record := range batch.Records {
-			each(batch.FirstOffset+record.OffsetDelta, idOf(record))
+			each(batch.FirstOffset+record.OffsetDelta, record, batch.Control)
 		}
 		next = max(next, batch.LastOffset()+1)
 	}
