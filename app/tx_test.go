@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lib/pq"
+	"github.com/lib/pq/pqerror"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
@@ -77,7 +78,7 @@ func TestSerializableTransactionThatConflictsRunsAgain(t *testing.T) {
 	require.Equal(t, []int64{1, 2}, r.effects("tx", "k"))
 	require.Equal(t, 2, testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.events`))
 
-	for code, want := range map[pq.ErrorCode]int{"40P01": 40, "23505": 1} {
+	for code, want := range map[pqerror.Code]int{"40P01": 40, "23505": 1} {
 		runs, failure := 0, &pq.Error{Code: code}
 		require.ErrorIs(t, a.InSerializableTx(ctx, func(*app.Tx) error { runs++; return failure }), failure)
 		require.Equal(t, want, runs, code)
