@@ -91,7 +91,7 @@ func (h *handler) build() (err error) {
 	h.inbox, err = middleware.NewInbox(h.app.db, h.cfg, h.spec)
 	// New has passed the service's settings, so a bad one is this handler's option.
 	if bad, ok := errors.AsType[*config.SettingError](err); ok {
-		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Consumer."), bad.Err)
+		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Handler."), bad.Err)
 	}
 	return err
 }

@@ -69,7 +69,7 @@ func TestHandlerCutOffByAStopIsRedeliveredAndNotPoisoned(t *testing.T) {
 	eachWay(t, func(t *testing.T, way app.HandlerOption) {
 		r := newRig(t)
 		r.cfg.ShutdownTimeout = 8 * time.Second
-		r.cfg.Consumer.Retry.MaxAttempts = 1
+		r.cfg.Handler.Retry.MaxAttempts = 1
 		running := make(chan struct{})
 		stop := r.run("h", way, r.recordThen("h", func(ctx context.Context, _ step) error {
 			close(running)
@@ -144,7 +144,7 @@ func TestServiceStartsAndTakesWritesWhileKafkaIsDown(t *testing.T) {
 func TestDatabaseOutageSpendsNoAttempt(t *testing.T) {
 	eachWay(t, func(t *testing.T, way app.HandlerOption) {
 		r := newRig(t)
-		r.cfg.Consumer.Retry.MaxAttempts = 1
+		r.cfg.Handler.Retry.MaxAttempts = 1
 		network, proxied := testenv.ProxyDatabase(t, r.cfg.DatabaseURL)
 		r.cfg.DatabaseURL = proxied
 		var nacks atomic.Int64

@@ -14,13 +14,13 @@ import (
 type HandlerOption func(*handler)
 
 // Timeout bounds each attempt of this handler.
-func Timeout(d time.Duration) HandlerOption { return func(h *handler) { h.cfg.Consumer.Timeout = d } }
+func Timeout(d time.Duration) HandlerOption { return func(h *handler) { h.cfg.Handler.Timeout = d } }
 
 // Retry sets this handler's schedule. Its zero fields keep the service's values.
 func Retry(r config.Retry) HandlerOption {
 	return func(h *handler) {
-		usual := h.cfg.Consumer.Retry
-		h.cfg.Consumer.Retry = config.Retry{
+		usual := h.cfg.Handler.Retry
+		h.cfg.Handler.Retry = config.Retry{
 			QuickAttempts: cmp.Or(r.QuickAttempts, usual.QuickAttempts),
 			QuickDelay:    cmp.Or(r.QuickDelay, usual.QuickDelay),
 			MaxAttempts:   cmp.Or(r.MaxAttempts, usual.MaxAttempts),

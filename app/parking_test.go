@@ -215,7 +215,7 @@ func TestSlowKeyBlocksNoOtherAndKeepsItsOffset(t *testing.T) {
 func TestProviderDownForAnHourMakesNoDeadLetter(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.cfg.Consumer = config.Consumer{}
+	r.cfg.Handler = config.Handler{}
 	var up atomic.Bool
 	r.run("call", app.OnCall(r.steps, func(context.Context, string, step) ([]outbox.Event, error) {
 		if up.Load() {

@@ -52,7 +52,7 @@ func newRigOn(t *testing.T, k *testenv.Broker, partitions int) *rig {
 	url := testenv.DatabaseURL(t)
 	r := &rig{T: t, kafka: k, db: testenv.Open(t, url), steps: stepsOn(k.Topic(t, partitions), "Step"), cfg: config.Config{
 		DatabaseURL: url, Logger: testenv.Logger(t), Kafka: config.Kafka{Brokers: k.Addrs},
-		Consumer: config.Consumer{Retry: config.Retry{QuickDelay: time.Millisecond, Delay: 10 * time.Millisecond, MaxDelay: 50 * time.Millisecond, MaxAttempts: 100_000}},
+		Handler: config.Handler{Retry: config.Retry{QuickDelay: time.Millisecond, Delay: 10 * time.Millisecond, MaxDelay: 50 * time.Millisecond, MaxAttempts: 100_000}},
 	}}
 	require.NoError(t, migrations.Up(t.Context(), r.db, r.cfg))
 	testenv.Exec(t, r.db, `CREATE TABLE public.effects (seq serial, handler text, key text, n int)`)

@@ -50,7 +50,7 @@ func (h *handler) routerSlot(next message.HandlerFunc) message.HandlerFunc {
 // for later, and the attempt keeps most of its time.
 func (h *handler) drainerSlot(next message.HandlerFunc) message.HandlerFunc {
 	return func(msg *message.Message) ([]*message.Message, error) {
-		return h.inSlot(msg, h.slots.parked, time.After(h.cfg.Consumer.Timeout/10), next)
+		return h.inSlot(msg, h.slots.parked, time.After(h.cfg.Handler.Timeout/10), next)
 	}
 }
 

@@ -56,7 +56,7 @@ func (u *unsteady) Publish(topic string, messages ...*message.Message) error {
 
 func TestAdaptedPubSubAppliesEachEventOnceAndInOrder(t *testing.T) {
 	ctx, db := t.Context(), testenv.Open(t, testenv.DatabaseURL(t))
-	cfg := config.Config{Logger: testenv.Logger(t), Consumer: config.Consumer{Retry: config.Retry{
+	cfg := config.Config{Logger: testenv.Logger(t), Handler: config.Handler{Retry: config.Retry{
 		QuickAttempts: 1, MaxAttempts: 10_000, Delay: 20 * time.Millisecond, MaxDelay: 50 * time.Millisecond,
 	}}}
 	require.NoError(t, migrations.Up(ctx, db, cfg))

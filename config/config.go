@@ -41,7 +41,7 @@ type Config struct {
 	Forwarder Forwarder
 	CDC       CDC
 	Debezium  Debezium
-	Consumer  Consumer
+	Handler   Handler
 	Retention Retention
 	Admin     Admin
 
@@ -95,7 +95,7 @@ func (c *Config) Settings() []Setting {
 		c.RabbitMQ.settings(),
 		c.Forwarder.settings(),
 		c.captureSettings(),
-		c.Consumer.settings(),
+		c.Handler.settings(),
 		c.Retention.settings(),
 		c.Admin.settings(),
 	)

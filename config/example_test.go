@@ -17,9 +17,9 @@ func Example() {
 		log.Fatal(err)
 	}
 	cfg.Service = "orders"
-	cfg.Consumer.Timeout = 5 * time.Second
+	cfg.Handler.Timeout = 5 * time.Second
 
-	fmt.Println(cfg.Service, cfg.Consumer.Timeout)
+	fmt.Println(cfg.Service, cfg.Handler.Timeout)
 	// Output: orders 5s
 }
 

@@ -62,8 +62,8 @@ func TestHandlerWritesCommitAndRollBackWithTheInbox(t *testing.T) {
 			// This fails a handler after its own write has succeeded.
 			testenv.Exec(t, s.db, `ALTER TABLE tailrace.outbox_events ADD CHECK (event_type <> 'Shipped' OR aggregate_id <> 'doomed')`)
 			a := handle(t, s, config.Config{
-				Kafka:    config.Kafka{Brokers: kafka.Addrs},
-				Consumer: config.Consumer{Retry: config.Retry{QuickAttempts: 1, MaxAttempts: 1}},
+				Kafka:   config.Kafka{Brokers: kafka.Addrs},
+				Handler: config.Handler{Retry: config.Retry{QuickAttempts: 1, MaxAttempts: 1}},
 			})
 			twice := Placed.New(Order{ID: "twice"})
 			require.NoError(t, a.InTx(t.Context(), func(tx *app.Tx) error {

@@ -78,9 +78,9 @@ func (c *complaints) requireNone(t *testing.T) {
 func runWholeApp(t *testing.T, db *sql.DB, s shop) {
 	ctx, kafka, logged := t.Context(), testenv.FakeKafka(t), new(complaints)
 	cfg := config.Config{
-		Kafka:    config.Kafka{Brokers: kafka.Addrs},
-		Consumer: config.Consumer{Retry: config.Retry{QuickAttempts: 1, MaxAttempts: 1000, Delay: 10 * time.Millisecond, MaxDelay: 50 * time.Millisecond}},
-		Logger:   slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelWarn})),
+		Kafka:   config.Kafka{Brokers: kafka.Addrs},
+		Handler: config.Handler{Retry: config.Retry{QuickAttempts: 1, MaxAttempts: 1000, Delay: 10 * time.Millisecond, MaxDelay: 50 * time.Millisecond}},
+		Logger:  slog.New(slog.NewTextHandler(logged, &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 	require.NoError(t, migrations.Up(ctx, db, cfg))
 	testenv.Exec(t, s.db, `CREATE TABLE effects (seq serial, handler text, seen text)`)

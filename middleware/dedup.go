@@ -171,7 +171,7 @@ func (in *Inbox) isolation() *sql.TxOptions {
 
 // sort claims messages in tx, and returns the fresh ones and the held ones.
 func (in *Inbox) sort(ctx context.Context, tx store.Tx, handler int32, messages []received) (fresh []received, held []*store.Parked, err error) {
-	patience := in.cfg.Consumer.Timeout + leeway
+	patience := in.cfg.Handler.Timeout + leeway
 	if resumedRow(messages[0].Message) != nil {
 		stillParked, err := in.store.ClaimParked(ctx, tx, handler, idsOf(messages), patience)
 		if err == nil && !stillParked {

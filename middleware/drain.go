@@ -84,7 +84,7 @@ func (d *drainer) startOne() (idle time.Duration, err error) {
 	defer cancel()
 	handler, err := d.handlerID(taking)
 	if err == nil {
-		run, idle, err = d.store.TakeParked(taking, handler, store.Take{For: d.cfg.Consumer.Timeout + leeway, Suspects: mayTakeSuspect, Most: d.most()})
+		run, idle, err = d.store.TakeParked(taking, handler, store.Take{For: d.cfg.Handler.Timeout + leeway, Suspects: mayTakeSuspect, Most: d.most()})
 	}
 	suspect := len(run) > 0 && run[0].Crashes > 0
 	if mayTakeSuspect && !suspect {
@@ -157,7 +157,7 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 		return d.fail(handler, row, err)
 	}
 	// The first message is still parked only if dedup was some other middleware.
-	return d.cfg.Consumer.Retry.MaxDelay
+	return d.cfg.Handler.Retry.MaxDelay
 }
 
 // later returns the pause after an attempt that is not counted.

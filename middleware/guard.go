@@ -28,7 +28,7 @@ func (in *Inbox) Guard(h message.HandlerFunc) message.HandlerFunc {
 		}
 		return produced, err
 	})
-	timeout := in.cfg.Consumer.Timeout
+	timeout := in.cfg.Handler.Timeout
 	return func(msg *message.Message) ([]*message.Message, error) {
 		began, work := time.Now(), workOf(msg)
 		ctx, span := in.spans.Process(msg.Context(), in.handler.Name, work)

@@ -69,7 +69,7 @@ type Inbox struct {
 }
 
 // NewInbox returns the inbox of handler, with the timeout and retries of
-// cfg.Consumer. It does not connect.
+// cfg.Handler. It does not connect.
 func NewInbox(db *sql.DB, cfg config.Config, handler Handler) (*Inbox, error) {
 	cfg, err := cfg.Resolve()
 	if err != nil {

@@ -42,7 +42,7 @@ func newInbox(t *testing.T, db *sql.DB, cfg config.Config, h Handler) *Inbox {
 func TestPlainRouterWithTheStockKafkaSubscriber(t *testing.T) {
 	t.Parallel()
 	db, cfg := migrated(t)
-	cfg.Consumer.Retry = config.Retry{QuickDelay: time.Millisecond, Delay: time.Millisecond}
+	cfg.Handler.Retry = config.Retry{QuickDelay: time.Millisecond, Delay: time.Millisecond}
 	kafka := testenv.Kafka(t)
 	topic := kafka.Topic(t, 1)
 	saramaConfig := wkafka.DefaultSaramaSubscriberConfig()
@@ -144,7 +144,7 @@ func FuzzMessageIDIsAlwaysStorable(f *testing.F) {
 }
 
 func TestQuickDelaysAreTheConfiguredOnesWithJitter(t *testing.T) {
-	cfg := config.Config{Consumer: config.Consumer{Retry: config.Retry{QuickAttempts: 6, QuickDelay: time.Second, MaxDelay: 10 * time.Second}}}
+	cfg := config.Config{Handler: config.Handler{Retry: config.Retry{QuickAttempts: 6, QuickDelay: time.Second, MaxDelay: 10 * time.Second}}}
 	in := newInbox(t, nil, cfg, Handler{Name: "h"})
 	attemptsOf := func(err error) (times []time.Time) {
 		synctest.Test(t, func(t *testing.T) { // on a clock that only sleeping moves

@@ -77,7 +77,7 @@ func TestInboxFollowsItsModel(t *testing.T) {
 	t.Parallel()
 	db, cfg := migrated(t)
 	cfg.Logger = slog.New(slog.DiscardHandler)
-	cfg.Consumer.Retry = config.Retry{QuickAttempts: 1, MaxAttempts: modelAttempts, Delay: time.Hour, MaxDelay: time.Hour}
+	cfg.Handler.Retry = config.Retry{QuickAttempts: 1, MaxAttempts: modelAttempts, Delay: time.Hour, MaxDelay: time.Hour}
 	testenv.Exec(t, db, `CREATE TABLE effects (seq serial, handler text, key text, id text)`)
 	failures := []error{nil, nil, nil, errors.New("passing"), Permanent(errors.New("bug"))}
 

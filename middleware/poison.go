@@ -90,7 +90,7 @@ func (in *Inbox) park(msg *message.Message, cause error, crashes int) error {
 
 // next decides what follows the failure of row's latest attempt.
 func (in *Inbox) next(row *store.Parked, cause error) store.Next {
-	policy := in.cfg.Consumer.Retry
+	policy := in.cfg.Handler.Retry
 	if permanent(cause) || row.Attempts >= policy.MaxAttempts {
 		return store.Next{Dead: true, Copy: in.deadLetterCopy(row, cause)}
 	}

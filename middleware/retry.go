@@ -22,7 +22,7 @@ const maxQuickDelay = time.Second
 // It stands in for Watermill's Retry, which skips every other step of its
 // back-off when it is told which errors to retry.
 func (in *Inbox) Retry(h message.HandlerFunc) message.HandlerFunc {
-	policy := in.cfg.Consumer.Retry
+	policy := in.cfg.Handler.Retry
 	return func(msg *message.Message) ([]*message.Message, error) {
 		if _, isBatch := broker.BatchOf(msg); isBatch {
 			return h(msg)

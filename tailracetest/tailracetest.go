@@ -73,7 +73,7 @@ func forTests(t testing.TB, cfg config.Config) config.Config {
 	cfg.Roles, cfg.Source, cfg.Admin = nil, config.SourcePolling, config.Admin{}
 	cfg.Kafka, cfg.RabbitMQ = config.Kafka{}, config.RabbitMQ{}
 	cfg.Forwarder.PollInterval = 20 * time.Millisecond
-	retry := &cfg.Consumer.Retry
+	retry := &cfg.Handler.Retry
 	retry.MaxAttempts = cmp.Or(retry.MaxAttempts, 5)
 	retry.QuickDelay = cmp.Or(retry.QuickDelay, time.Millisecond)
 	retry.Delay = cmp.Or(retry.Delay, time.Millisecond)

@@ -30,7 +30,7 @@ import (
 func newApp(t *testing.T, settings config.RabbitMQ) (*app.App, *sql.DB) {
 	t.Helper()
 	db := testenv.Open(t, testenv.DatabaseURL(t))
-	cfg := config.Config{RabbitMQ: settings, Logger: testenv.Logger(t), Consumer: config.Consumer{Retry: config.Retry{
+	cfg := config.Config{RabbitMQ: settings, Logger: testenv.Logger(t), Handler: config.Handler{Retry: config.Retry{
 		QuickAttempts: 1, MaxAttempts: 10_000, Delay: 20 * time.Millisecond, MaxDelay: 50 * time.Millisecond,
 	}}}
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))

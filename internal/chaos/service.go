@@ -45,7 +45,7 @@ func (s service) config() config.Config {
 		DatabaseURL: s.DatabaseURL, Service: "chaos", Roles: []config.Role{s.Role}, Source: s.Source, ShutdownTimeout: shutdownTimeout,
 		Kafka:     config.Kafka{Timeout: kafkaTimeout, SessionTimeout: sessionTimeout},
 		Forwarder: config.Forwarder{LeaseTTL: leaseTTL},
-		Consumer: config.Consumer{
+		Handler: config.Handler{
 			Timeout: handlerTimeout,
 			Retry:   config.Retry{QuickDelay: 5 * time.Millisecond, Delay: 100 * time.Millisecond, MaxDelay: 500 * time.Millisecond},
 		},

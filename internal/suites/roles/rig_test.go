@@ -47,7 +47,7 @@ func newRig(t *testing.T) *rig {
 	address, err := url.Parse(testenv.DatabaseURL(t))
 	require.NoError(t, err)
 	r := &rig{T: t, root: testenv.Open(t, address.String()), address: *address, database: address.Path[1:]}
-	r.cfg = config.Config{Logger: watchfulLogger(t), Consumer: config.Consumer{
+	r.cfg = config.Config{Logger: watchfulLogger(t), Handler: config.Handler{
 		Retry: config.Retry{QuickAttempts: 1, Delay: 10 * time.Millisecond, MaxDelay: 50 * time.Millisecond, MaxAttempts: 100_000},
 	}}
 	r.exec(`REVOKE ALL ON SCHEMA public FROM PUBLIC`)

@@ -2,8 +2,8 @@ package config
 
 import "time"
 
-// Consumer holds the defaults of every handler.
-type Consumer struct {
+// Handler holds the defaults of every handler.
+type Handler struct {
 	// Timeout bounds one attempt at a message.
 	Timeout time.Duration
 	// Retry says when a failed message is tried again.
@@ -27,20 +27,20 @@ type Retry struct {
 	MaxDelay time.Duration
 }
 
-func (c *Consumer) settings() []Setting {
+func (c *Handler) settings() []Setting {
 	r := &c.Retry
 	return []Setting{
-		duration("HANDLER_TIMEOUT", "Consumer.Timeout", &c.Timeout, 30*time.Second, time.Millisecond,
+		duration("HANDLER_TIMEOUT", "Handler.Timeout", &c.Timeout, 30*time.Second, time.Millisecond,
 			"deadline of one attempt at a message"),
-		count("HANDLER_RETRY_QUICK_ATTEMPTS", "Consumer.Retry.QuickAttempts", &r.QuickAttempts, 3, 20,
+		count("HANDLER_RETRY_QUICK_ATTEMPTS", "Handler.Retry.QuickAttempts", &r.QuickAttempts, 3, 20,
 			"attempts before a message is parked"),
-		duration("HANDLER_RETRY_QUICK_DELAY", "Consumer.Retry.QuickDelay", &r.QuickDelay, 25*time.Millisecond, time.Millisecond,
+		duration("HANDLER_RETRY_QUICK_DELAY", "Handler.Retry.QuickDelay", &r.QuickDelay, 25*time.Millisecond, time.Millisecond,
 			"pause after the first quick attempt; it doubles"),
-		count("HANDLER_RETRY_MAX_ATTEMPTS", "Consumer.Retry.MaxAttempts", &r.MaxAttempts, 85, 1_000_000,
+		count("HANDLER_RETRY_MAX_ATTEMPTS", "Handler.Retry.MaxAttempts", &r.MaxAttempts, 85, 1_000_000,
 			"attempts in all before a message is a dead letter"),
-		duration("HANDLER_RETRY_DELAY", "Consumer.Retry.Delay", &r.Delay, time.Second, time.Millisecond,
+		duration("HANDLER_RETRY_DELAY", "Handler.Retry.Delay", &r.Delay, time.Second, time.Millisecond,
 			"first pause of a parked message; it doubles"),
-		duration("HANDLER_RETRY_MAX_DELAY", "Consumer.Retry.MaxDelay", &r.MaxDelay, 5*time.Minute, time.Millisecond,
+		duration("HANDLER_RETRY_MAX_DELAY", "Handler.Retry.MaxDelay", &r.MaxDelay, 5*time.Minute, time.Millisecond,
 			"longest pause of a parked message"),
 	}
 }
