@@ -65,8 +65,8 @@ func (h *handler) passOthers(next message.HandlerFunc) message.HandlerFunc {
 
 // callsOutside reports whether msg is for a route that has no transaction.
 func (h *handler) callsOutside(msg *message.Message) bool {
-	if h.batchSize > 1 { // such a handler has no such route
-		return false
+	if !slices.ContainsFunc(h.routes, func(r *route) bool { return r.outside }) {
+		return false // without routing, which may have to parse the payload
 	}
 	r, _ := h.routeFor(msg)
 	return r != nil && r.outside
