@@ -1,6 +1,7 @@
 version: "2"
 
 run:
+  relative-path-mode: cfg # so that the rules below hold in both modules
   allow-serial-runners: true
 
 issues:
@@ -74,17 +75,30 @@ linters:
         examples:
           files: ["${base-path}/{handlers,examples,cmd/orders}/**", "!$test"]
           deny:
-            - {pkg: github.com/tailrace-go/tailrace/internal, desc: users copy this example into their own module}
+            - {pkg: github.com/tailrace-go/tailrace/internal, desc: &copied users copy this example into their own module}
+            - {pkg: github.com/tailrace-go/tailrace/admin/dashboard, desc: *copied}
+            - {pkg: github.com/tailrace-go/tailrace/admin/metrics, desc: *copied}
+            - {pkg: github.com/tailrace-go/tailrace/broker/kafkaclient, desc: *copied}
+
+        product:
+          files: [$all, "!$test", "!${base-path}/lab/**"]
+          deny:
+            - {pkg: github.com/tailrace-go/tailrace/lab, desc: the product does not import what tests it}
 
         library:
-          files: [$all, "!$test", "!${base-path}/{cmd,examples}/**"]
+          files: [$all, "!$test", "!${base-path}/{cmd,examples,lab/tools}/**"]
           deny:
             - {pkg: github.com/tailrace-go/tailrace/handlers, desc: the library does not import its example}
 
         parts:
-          files: [$all, "!$test", "!${base-path}/{bench,cmd,drivers,examples,handlers,tailracetest,internal/chaos}/**"]
+          files: [$all, "!$test", "!${base-path}/{cmd,drivers,examples,handlers,tailracetest,lab/tools}/**"]
           deny:
             - {pkg: github.com/tailrace-go/tailrace/app, desc: app builds the parts and no part imports it}
+
+        operations:
+          files: [$all, "!$test", "!${base-path}/{admin,app,cmd,examples,handlers,lab,tailracetest}/**"]
+          deny:
+            - {pkg: github.com/tailrace-go/tailrace/admin, desc: admin observes the other parts and none imports it}
 
         store:
           files: ["${base-path}/internal/{header,logs,store,text,wait}/**", "!$test"]
@@ -98,8 +112,7 @@ linters:
           files:
             - $all
             - "!$test"
-            - "!${base-path}/{api,bench,broker/amqp,cmd,drivers,examples,forwarder/cdc,tailracetest}/**"
-            - "!${base-path}/internal/{chaos,debezium/sourcetest,servers,testenv}/**"
+            - "!${base-path}/{broker/amqp,cmd,drivers,examples,forwarder/cdc,lab,tailracetest}/**"
           deny:
             - {pkg: github.com/ThreeDotsLabs/watermill-amqp, desc: &optional importing app must not link this}
             - {pkg: github.com/jackc, desc: *optional}
@@ -109,17 +122,14 @@ linters:
             - {pkg: github.com/tailrace-go/tailrace/forwarder/cdc, desc: *optional}
             - {pkg: github.com/twmb/franz-go, desc: *optional}
             - {pkg: gorm.io, desc: *optional}
-            - {pkg: github.com/chromedp, desc: &tests this is for tests only}
-            - {pkg: github.com/stretchr/testify, desc: *tests}
-            - {pkg: github.com/tailrace-go/tailrace/internal/servers, desc: *tests}
-            - {pkg: github.com/tailrace-go/tailrace/internal/testenv, desc: *tests}
+            - {pkg: github.com/stretchr/testify, desc: &tests this is for tests only}
             - {pkg: github.com/tailrace-go/tailrace/tailracetest, desc: *tests}
             - {pkg: go.uber.org/goleak, desc: *tests}
             - {pkg: pgregory.net/rapid, desc: *tests}
             - {pkg: testing, desc: *tests}
 
         servers:
-          files: ["${base-path}/internal/servers/**", "!$test"]
+          files: ["${base-path}/lab/servers/**", "!$test"]
           deny:
             - {pkg: github.com/stretchr/testify, desc: &demo the demo links this package; test helpers go in testenv}
             - {pkg: testing, desc: *demo}

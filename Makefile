@@ -7,8 +7,12 @@ TAGS := kafka,debezium,rabbitmq,interop,install
 # Never from the cache, which knows nothing of the servers and would hide a flaky test.
 TEST := go test -count=1
 
+# A module of its own, so that what it requires stays out of users' go.sum.
+TOOLS := lab/tools
+TEST_TOOLS := go -C $(TOOLS) test -count=1
+
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
-KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./internal/servers)
+KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./lab/servers)
 
 .PHONY: help demo test test-kafka test-debezium test-rabbitmq test-interop test-install fuzz chaos lint api api-record bench dist
 
@@ -18,12 +22,13 @@ help: ## List these targets
 # Built and then executed, because `go run` would stand between Ctrl-C and the clean-up.
 demo: ## Run the order service on private servers, until Ctrl-C
 	@[ -n "$$TAILRACE_DATABASE_URL" ] || scripts/need postgresql
-	go build -o "$(BIN)/demo" ./cmd/demo
+	go -C $(TOOLS) build -o "$(BIN)/demo" ./demo
 	@exec "$(BIN)/demo"
 
 test: ## Run the tests with the race detector, on PostgreSQL and an in-process Kafka
 	@scripts/need postgresql pgbouncer promtool chromium cc
 	$(TEST) -race -parallel 8 -timeout 20m ./...
+	$(TEST_TOOLS) -race -parallel 8 -timeout 20m ./...
 
 # One package at a time, because each starts JVMs of its own.
 test-kafka: ## Run the end-to-end tests on Apache Kafka (SHORT=1 leaves out the slow ones)
@@ -32,7 +37,7 @@ test-kafka: ## Run the end-to-end tests on Apache Kafka (SHORT=1 leaves out the 
 
 test-debezium: ## Run the order service through Debezium on Kafka Connect
 	@scripts/need postgresql java maven
-	TAILRACE_TEST_KAFKA=apache $(TEST) -tags debezium -timeout 30m $(SHORT_FLAG) ./internal/suites/debezium/...
+	TAILRACE_TEST_KAFKA=apache $(TEST_TOOLS) -tags debezium -timeout 30m $(SHORT_FLAG) ./suites/debezium/...
 
 test-rabbitmq: ## Run the tests on RabbitMQ
 	@scripts/need postgresql rabbitmq
@@ -40,29 +45,31 @@ test-rabbitmq: ## Run the tests on RabbitMQ
 
 test-interop: ## Run the NestJS and Spring examples against Tailrace on Apache Kafka
 	@scripts/need postgresql java maven node
-	TAILRACE_TEST_KAFKA=apache $(TEST) -tags interop -timeout 30m $(SHORT_FLAG) ./internal/suites/interop/...
+	TAILRACE_TEST_KAFKA=apache $(TEST_TOOLS) -tags interop -timeout 30m $(SHORT_FLAG) ./suites/interop/...
 
 test-install: ## Install the CLI and the library outside the checkout, as a user would
 	@scripts/need postgresql
-	$(TEST) -tags install ./internal/suites/install/...
+	$(TEST_TOOLS) -tags install ./suites/install/...
 
 fuzz: ## Fuzz each parser in turn (FUZZTIME=1m for longer than 5s each)
 	@scripts/fuzz
 
 chaos: ## Inject faults into real processes and check the whole history (ARGS="..." passes flags)
 	@scripts/need postgresql java maven
-	go build -o "$(BIN)/chaos" ./internal/chaos
+	go -C $(TOOLS) build -o "$(BIN)/chaos" ./chaos
 	@exec "$(BIN)/chaos" $(ARGS)
 
 dist: ## Build the CLI's archives for Linux and macOS into dist/
 	scripts/dist
 
-lint: ## Run go vet and golangci-lint
+lint: ## Run go vet and golangci-lint in both modules
 	@"$(BIN)/golangci-lint" version 2>/dev/null | grep -qF ' $(LINT_VERSION) ' || { \
 		echo "Building golangci-lint $(LINT_VERSION), once; this takes a few minutes."; \
 		GOBIN="$(BIN)" go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION); }
 	go vet -tags "$(TAGS)" ./...
 	"$(BIN)/golangci-lint" run --build-tags "$(TAGS)" ./...
+	go -C $(TOOLS) vet -tags "$(TAGS)" ./...
+	cd $(TOOLS) && "$(BIN)/golangci-lint" run --build-tags "$(TAGS)" ./...
 
 api: ## Fail on an incompatible change to a public package
 	@scripts/api
@@ -73,4 +80,5 @@ api-record: ## Record the public packages' API and the CLI's surface as they are
 
 bench: ## Run the benchmarks (ARGS="..." passes flags)
 	@scripts/need postgresql
-	go run ./bench $(ARGS)
+	go -C $(TOOLS) build -o "$(BIN)/bench" ./bench
+	@exec "$(BIN)/bench" $(ARGS)

@@ -20,8 +20,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -42,7 +42,7 @@ type Admin struct {
 	cfg   config.Config
 	db    *sql.DB
 	store *store.Store
-	kafka *cluster.Client // nil if there is none to ask
+	kafka *kafkaclient.Client // nil if there is none to ask
 }
 
 // New returns the operations on cfg.Schema in db. With cfg.Kafka.Brokers they also
@@ -57,7 +57,7 @@ func New(db *sql.DB, cfg config.Config) (*Admin, error) {
 	}
 	a := &Admin{cfg: cfg, db: db, store: store.New(db, cfg.Schema)}
 	if len(cfg.Kafka.Brokers) > 0 {
-		if a.kafka, err = cluster.New(cfg.Kafka); err != nil {
+		if a.kafka, err = kafkaclient.New(cfg.Kafka); err != nil {
 			return nil, err
 		}
 	}

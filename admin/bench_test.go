@@ -8,8 +8,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/internal/metrics"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/admin/metrics"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 var (

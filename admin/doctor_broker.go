@@ -9,14 +9,14 @@ import (
 	"strings"
 	"time"
 
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // usedTopic is a topic that this database sends to or reads.
 type usedTopic struct {
-	cluster.TopicInfo
+	kafkaclient.TopicInfo
 	sentTo, handled bool
 }
 
@@ -45,7 +45,7 @@ func (d *doctor) checkTopics(ctx context.Context) (string, error) {
 	if err != nil {
 		d.problem("Kafka does not answer: "+err.Error(), "check that it runs, and TAILRACE_KAFKA_BROKERS with its TLS and SASL settings")
 	}
-	slices.SortFunc(infos, func(a, b cluster.TopicInfo) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortFunc(infos, func(a, b kafkaclient.TopicInfo) int { return strings.Compare(a.Name, b.Name) })
 	for _, info := range infos {
 		switch topic := used[info.Name]; {
 		case info.Missing:

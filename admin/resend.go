@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -125,6 +125,6 @@ func (a *Admin) compactionWarnings(ctx context.Context, topics []string) (warnin
 	return warnings
 }
 
-func compacted(info cluster.TopicInfo) bool {
+func compacted(info kafkaclient.TopicInfo) bool {
 	return strings.Contains(info.Config["cleanup.policy"], "compact")
 }

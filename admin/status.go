@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -49,10 +49,10 @@ type subscription struct {
 
 // askLag asks Kafka while the database works, and returns what waits for the answer.
 func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*Status) {
-	var readers []cluster.Reader
+	var readers []kafkaclient.Reader
 	for _, s := range subscriptions {
 		if s.Group != "" {
-			readers = append(readers, cluster.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets})
+			readers = append(readers, kafkaclient.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets})
 		}
 	}
 	if a.kafka == nil || len(readers) == 0 {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 )
 
 const (
@@ -37,7 +37,7 @@ func (a *Admin) Verify(ctx context.Context, filter HistoryFilter, options Verify
 	if err := blameSpaces("key", filter.Key); err != nil && total[0].Count == 0 {
 		return Verification{}, err
 	}
-	v := verifier{Verification: Verification{MissingEvents: []MissingEvent{}}, kafka: a.kafka, topics: map[string]cluster.TopicInfo{}}
+	v := verifier{Verification: Verification{MissingEvents: []MissingEvent{}}, kafka: a.kafka, topics: map[string]kafkaclient.TopicInfo{}}
 	for after := ""; ; {
 		page, err := ask[placed](ctx, a, bulkTimeout, finished.Places(after, verifyPage))
 		if err != nil {
@@ -75,8 +75,8 @@ func targetsOf(page []placed) []target {
 
 type verifier struct {
 	Verification
-	kafka  *cluster.Client
-	topics map[string]cluster.TopicInfo
+	kafka  *kafkaclient.Client
+	topics map[string]kafkaclient.TopicInfo
 }
 
 func (v *verifier) check(ctx context.Context, page []placed) error {
@@ -110,24 +110,24 @@ func (v *verifier) check(ctx context.Context, page []placed) error {
 	return nil
 }
 
-func (v *verifier) topic(ctx context.Context, name string) (cluster.TopicInfo, error) {
+func (v *verifier) topic(ctx context.Context, name string) (kafkaclient.TopicInfo, error) {
 	if _, known := v.topics[name]; !known {
 		infos, err := v.kafka.DescribeTopics(ctx, name)
 		if err != nil {
-			return cluster.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: %w", name, err)
+			return kafkaclient.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: %w", name, err)
 		}
 		if len(infos) != 1 {
-			return cluster.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: its answer leaves the topic out", name)
+			return kafkaclient.TopicInfo{}, fmt.Errorf("ask Kafka about topic %s: its answer leaves the topic out", name)
 		}
 		if err := infos[0].Err; err != nil {
-			return cluster.TopicInfo{}, fmt.Errorf("describe topic %s: %w: grant this client Describe, DescribeConfigs and Read on it", name, err)
+			return kafkaclient.TopicInfo{}, fmt.Errorf("describe topic %s: %w: grant this client Describe, DescribeConfigs and Read on it", name, err)
 		}
 		v.topics[name] = infos[0]
 	}
 	return v.topics[name], nil
 }
 
-func (v *verifier) checkPartition(ctx context.Context, topic cluster.TopicInfo, partition int32, events []placed) error {
+func (v *verifier) checkPartition(ctx context.Context, topic kafkaclient.TopicInfo, partition int32, events []placed) error {
 	if int(partition) >= topic.Partitions {
 		reason := "the partition does not exist"
 		if topic.Missing {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 func (r *rig) verify(filter admin.HistoryFilter) admin.Verification {

@@ -13,11 +13,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailrace-go/tailrace/admin"
+	"github.com/tailrace-go/tailrace/admin/dashboard"
+	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/internal/housekeeping"
-	"github.com/tailrace-go/tailrace/internal/metrics"
-	"github.com/tailrace-go/tailrace/internal/web"
 	"github.com/tailrace-go/tailrace/middleware"
 )
 
@@ -34,7 +34,7 @@ func (a *App) Metrics() prometheus.Collector { return a.operations.metrics }
 type operations struct {
 	cfg     config.Config
 	metrics *metrics.Collector
-	handler *web.Handler
+	handler *dashboard.Handler
 	keeper  *housekeeping.Keeper // nil in a process that only publishes
 }
 
@@ -48,7 +48,7 @@ func (a *App) newOperations() (*operations, error) {
 	if o.metrics, err = metrics.New(ops, a.cfg); err != nil {
 		return nil, err
 	}
-	if o.handler, err = web.New(a.db, a.cfg, ops, o.metrics); err != nil {
+	if o.handler, err = dashboard.New(a.db, a.cfg, ops, o.metrics); err != nil {
 		return nil, err
 	}
 	if (a.has(config.RoleForwarder) || a.has(config.RoleConsumer)) && (a.broker != nil || a.cfg.Source == config.SourceDebezium) {

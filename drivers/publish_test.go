@@ -19,7 +19,7 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/drivers/gormtx"
 	"github.com/tailrace-go/tailrace/drivers/pgxtx"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 	"github.com/tailrace-go/tailrace/outbox"
 )

@@ -17,7 +17,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 type watcherFunc func(ctx context.Context, started, committed func()) error

@@ -16,7 +16,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/handlers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/tailracetest"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 	"github.com/tailrace-go/tailrace/tailracetest"

@@ -21,7 +21,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker/amqp"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/handlers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/migrations"
 	"github.com/tailrace-go/tailrace/outbox"

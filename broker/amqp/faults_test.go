@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/broker/amqp"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 // The tests that disturb the shared node are not parallel, so they run alone.

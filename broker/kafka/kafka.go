@@ -13,15 +13,15 @@ import (
 	"sync"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/cluster"
 )
 
 // Broker is a Kafka cluster.
 type Broker struct {
 	cfg    config.Kafka
 	log    *slog.Logger
-	client *cluster.Client
+	client *kafkaclient.Client
 
 	mu     sync.Mutex
 	idle   map[string][]*conn // by address
@@ -38,7 +38,7 @@ func New(cfg config.Config) (*Broker, error) {
 	if err != nil {
 		return nil, err
 	}
-	client, err := cluster.New(cfg.Kafka)
+	client, err := kafkaclient.New(cfg.Kafka)
 	if err != nil {
 		return nil, err
 	}

@@ -15,8 +15,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/cluster"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
@@ -191,7 +191,7 @@ func (p *partition) settle(answer *sarama.ProduceResponseBlock) error {
 		p.waiting = p.waiting[p.sent:]
 		p.limit = max(p.limit, p.sent+1+p.sent/4)
 	case !refusal(answer.Err):
-		return cluster.Explain(answer.Err)
+		return kafkaclient.Explain(answer.Err)
 	case p.sent > 1:
 		p.limit = p.sent / 2
 	default:
@@ -212,7 +212,7 @@ func reason(answer *sarama.ProduceResponseBlock) error {
 		words = cmp.Or(answer.RecordErrors[0].BatchIndexErrorMessage, words)
 	}
 	if words == nil || *words == "" {
-		return cluster.Explain(answer.Err)
+		return kafkaclient.Explain(answer.Err)
 	}
-	return fmt.Errorf("%w (the broker says %q)", cluster.Explain(answer.Err), text.Clip(*words, 300))
+	return fmt.Errorf("%w (the broker says %q)", kafkaclient.Explain(answer.Err), text.Clip(*words, 300))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/servers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/servers"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 // The two stories share a cluster, and the broker that dies in the first is the

@@ -8,7 +8,7 @@ import (
 
 	"github.com/IBM/sarama"
 
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 )
 
 // route is where a topic's partitions are.
@@ -52,7 +52,7 @@ func routeOf(metadata *sarama.MetadataResponse) (*route, error) {
 	}
 	topic := metadata.Topics[0]
 	if topic.Err != sarama.ErrNoError {
-		return nil, cluster.Explain(topic.Err)
+		return nil, kafkaclient.Explain(topic.Err)
 	}
 	if len(topic.Partitions) == 0 {
 		return nil, errors.New("the topic has no partitions yet")
@@ -77,7 +77,7 @@ func (b *Broker) metadata(ctx context.Context, topic string) (metadata *sarama.M
 	known := b.known
 	b.mu.Unlock()
 	for _, address := range known {
-		request := sarama.NewMetadataRequest(cluster.Version, []string{topic})
+		request := sarama.NewMetadataRequest(kafkaclient.Version, []string{topic})
 		err = b.request(ctx, address, func(node *sarama.Broker) (err error) {
 			metadata, err = node.GetMetadata(request)
 			return err

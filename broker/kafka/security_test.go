@@ -14,7 +14,7 @@ import (
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 // Every secret in these tests has this word in it, so one search finds a leak.

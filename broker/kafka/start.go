@@ -6,18 +6,18 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 )
 
 // startOffsets returns the offset in each partition at which start begins. Each
 // lies within the partition's log. A partition that was added since has none.
 func (b *Broker) startOffsets(ctx context.Context, topic string, start *broker.Start) (map[int32]int64, error) {
-	var spans map[int32]cluster.Span
+	var spans map[int32]kafkaclient.Span
 	found := map[int32]int64{}
 	err := b.client.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) (err error) {
 		// The ends come first: read second, one could lie past a record that
 		// arrived between the two questions.
-		if spans, err = cluster.Spans(client, admin, topic); err != nil {
+		if spans, err = kafkaclient.Spans(client, admin, topic); err != nil {
 			return err
 		}
 		for p, span := range spans {

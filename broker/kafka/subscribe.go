@@ -12,7 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/internal/cluster"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -131,7 +131,7 @@ type session struct {
 	work    context.Context
 	endWork context.CancelFunc
 	// passExpired runs [member.passExpired] once, and only when it is needed.
-	passExpired func() map[int32]cluster.Position
+	passExpired func() map[int32]kafkaclient.Position
 }
 
 // WrapConsumerGroupHandler is called before each attempt to connect.
@@ -153,7 +153,7 @@ func (m *member) pace() {
 }
 
 func (m *member) Setup(s sarama.ConsumerGroupSession) (err error) {
-	passExpired := sync.OnceValue(func() map[int32]cluster.Position { return m.passExpired(s) })
+	passExpired := sync.OnceValue(func() map[int32]kafkaclient.Position { return m.passExpired(s) })
 	if m.spec.Start != nil && !m.startKnown.Load() {
 		if m.start, err = m.broker.startOffsets(s.Context(), m.topic, m.spec.Start); err != nil {
 			return err
@@ -197,7 +197,7 @@ func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, claim sarama.Consum
 
 // passExpired moves the group past records that were deleted before it read them,
 // and warns of those. Reading does not depend on it: sarama skips them too.
-func (m *member) passExpired(s sarama.ConsumerGroupSession) map[int32]cluster.Position {
+func (m *member) passExpired(s sarama.ConsumerGroupSession) map[int32]kafkaclient.Position {
 	log := m.broker.log.With("group", m.spec.Group, "topic", m.topic)
 	positions, err := m.broker.client.Positions(s.Context(), m.spec.Group, m.topic, s.Claims()[m.topic])
 	if err != nil && s.Context().Err() == nil {

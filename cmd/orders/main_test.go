@@ -19,9 +19,9 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/tailrace-go/tailrace/internal/servers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
 	"github.com/tailrace-go/tailrace/internal/wait"
+	"github.com/tailrace-go/tailrace/lab/servers"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/internal/servers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/servers"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/forwarder"
-	"github.com/tailrace-go/tailrace/internal/servers"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/servers"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 var largeTransaction = flag.Int("events", 5000, "the size of the large transaction")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/testenv"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 var expiredRows = flag.Int("expired-rows", 5000, "events in the day that expires under load")

@@ -33,7 +33,7 @@ func each(privilege string, objects ...string) (grants []grant) {
 }
 
 // Duties is the one list of who needs what. A statement that touches a new object
-// needs its right here, and the suite in internal/suites/roles fails without it.
+// needs its right here, and the suite in lab/tools/suites/roles fails without it.
 // Partitions need none: they are reached through their parent, and the functions
 // that make and drop them act for the owner.
 var Duties = []Duty{

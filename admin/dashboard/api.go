@@ -1,0 +1,91 @@
+package dashboard
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"time"
+
+	"github.com/tailrace-go/tailrace/admin"
+)
+
+func (h *Handler) routeAPI(mux *http.ServeMux) {
+	mux.Handle("GET /api/status", api(h.overview))
+	mux.Handle("GET /api/trace", api(h.trace))
+	mux.Handle("GET /api/list", api(h.list))
+	mux.Handle("GET /api/show", api(h.show))
+	mux.Handle("GET /api/audit", api(h.audit))
+	mux.Handle("GET /api/doctor", api(func(r *http.Request) (admin.Checkup, error) { return h.ops.Doctor(r.Context()) }))
+	mux.Handle("POST /api/replay", apiChange(h, h.ops.Replay))
+	mux.Handle("POST /api/discard", apiChange(h, h.ops.Discard))
+	mux.Handle("POST /api/resend", apiChange(h, h.ops.Resend))
+	mux.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
+		replyJSON(w, http.StatusNotFound, apiError{"there is no such operation: GET status, trace, list, show, audit or doctor; POST replay, discard or resend"})
+	})
+}
+
+func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		value, err := answer(r)
+		if err != nil {
+			replyJSON(w, statusOf(err), apiError{err.Error()})
+			return
+		}
+		replyJSON(w, http.StatusOK, value)
+	}
+}
+
+// apiChange serves an operation that changes what a filter of type F chooses.
+func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) (admin.Result, error)) http.HandlerFunc {
+	return api(func(r *http.Request) (admin.Result, error) {
+		if h.cfg.ReadOnly {
+			return admin.Result{}, errReadOnly
+		}
+		// To pass over a misplaced ?dry_run=true would make the change for real.
+		if r.URL.RawQuery != "" {
+			return admin.Result{}, badRequest(`a change takes no parameters: send a body such as {"filter": {"handler": "stock"}, "dry_run": true}`)
+		}
+		given, err := io.ReadAll(r.Body)
+		if err != nil {
+			return admin.Result{}, badBody(err)
+		}
+		body, err := decodeChange[F](given)
+		if err != nil {
+			return admin.Result{}, err
+		}
+		return change(r.Context(), body.Filter, admin.Change{Actor: h.actor(r), Reason: body.Reason, DryRun: body.DryRun})
+	})
+}
+
+type changeBody[F any] struct {
+	Filter F      `json:"filter"`
+	Reason string `json:"reason"`
+	DryRun bool   `json:"dry_run"`
+}
+
+// decodeChange refuses a value that would pass for absent, as a script's unset variable
+// does: it would widen the change, or make it for real.
+func decodeChange[F any](given []byte) (body changeBody[F], err error) {
+	var raw struct {
+		Filter map[string]json.RawMessage
+		DryRun json.RawMessage `json:"dry_run"`
+	}
+	decoder := json.NewDecoder(bytes.NewReader(given))
+	decoder.DisallowUnknownFields()
+	if err := cmp.Or(decoder.Decode(&body), json.Unmarshal(given, &raw)); err != nil {
+		return body, badBody(err)
+	}
+	if string(raw.DryRun) == "null" {
+		return body, badRequest("dry_run is null: give true or false, or leave it out")
+	}
+	for name, value := range raw.Filter {
+		var t time.Time
+		if string(value) == `""` || string(value) == "null" || t.UnmarshalJSON(value) == nil && t.IsZero() {
+			return body, badRequest("the filter's %s is empty: give it a value, or leave it out", name)
+		}
+	}
+	return body, nil
+}

@@ -1,0 +1,218 @@
+package kafkaclient
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/IBM/sarama"
+)
+
+// Reader is a consumer group on one topic.
+type Reader struct {
+	Group string
+	Topic string
+	// Start is where it begins in each partition, if not at the oldest record.
+	Start map[int32]int64
+}
+
+// Lag counts the records that each group has yet to commit, over all its topics.
+// With an error it still has the groups that could be counted in full.
+func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, error) {
+	lag := map[string]int64{}
+	err := c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
+		spans, failed := map[string]map[int32]Span{}, map[string]bool{}
+		var errs []error
+		for _, r := range readers {
+			var n int64
+			var err error
+			if err = ctx.Err(); err == nil && spans[r.Topic] == nil {
+				spans[r.Topic], err = Spans(client, admin, r.Topic)
+			}
+			if err == nil {
+				n, err = lagOf(ctx, client, admin, r, spans[r.Topic])
+			}
+			if lag[r.Group] += n; err != nil {
+				failed[r.Group] = true
+				errs = append(errs, fmt.Errorf("topic %s: %w", r.Topic, err))
+			}
+		}
+		for group := range failed {
+			delete(lag, group)
+		}
+		if len(errs) > 0 {
+			return errs[0] // as a rule, the others have the same cause
+		}
+		return nil
+	})
+	return lag, err
+}
+
+func lagOf(ctx context.Context, client sarama.Client, admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64, err error) {
+	partitions := slices.Collect(maps.Keys(spans))
+	committed, err := admin.ListConsumerGroupOffsets(r.Group, map[string][]int32{r.Topic: partitions})
+	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
+		return 0, err
+	}
+	for p, span := range spans {
+		next := r.Start[p]
+		if block := committed.GetBlock(r.Topic, p); block != nil && block.Err != sarama.ErrNoError {
+			return 0, Explain(block.Err)
+		} else if block != nil && block.Offset >= 0 {
+			next = block.Offset
+		}
+		if left := (Span{First: max(next, span.First), End: span.End}); left.First < left.End {
+			lag += left.End - left.First - markersIn(ctx, client, r.Topic, p, left)
+		}
+	}
+	return lag, nil
+}
+
+// markersIn counts the markers of transactions in a short span. A consumer is never
+// given one, so at the end of a partition it would count as lag for ever. What
+// cannot be read counts as records.
+func markersIn(ctx context.Context, client sarama.Client, topic string, partition int32, span Span) (markers int64) {
+	const short = 4
+	if span.End-span.First > short {
+		return 0
+	}
+	leader, err := client.Leader(topic, partition)
+	if err != nil {
+		return 0
+	}
+	defer context.AfterFunc(ctx, func() { _ = leader.Close() })()
+	_, _ = fetch(leader, topic, partition, span.First, func(offset int64, _ *sarama.Record, marker bool) {
+		if marker && offset >= span.First && offset < span.End {
+			markers++
+		}
+	})
+	return markers
+}
+
+// Position is a group's committed offset in a partition, beside the first offset
+// that the partition still holds.
+type Position struct{ Committed, First int64 }
+
+// Positions returns the group's position in those of the partitions where it has
+// an offset. With an error it still has the ones that could be found.
+func (c *Client) Positions(ctx context.Context, group, topic string, partitions []int32) (map[int32]Position, error) {
+	positions := map[int32]Position{}
+	err := c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
+		committed, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
+		if err != nil {
+			return err
+		}
+		for p, block := range committed.Blocks[topic] {
+			if block.Offset < 0 {
+				continue
+			}
+			first, err := client.GetOffset(topic, p, sarama.OffsetOldest)
+			if err != nil {
+				return err
+			}
+			positions[p] = Position{Committed: block.Offset, First: first}
+		}
+		return nil
+	})
+	return positions, err
+}
+
+// Span is the offsets that a partition holds: from First to just before End.
+type Span struct{ First, End int64 }
+
+// Spans returns the span of each partition of topic.
+func Spans(client sarama.Client, admin sarama.ClusterAdmin, topic string) (map[int32]Span, error) {
+	partitions, err := client.Partitions(topic)
+	if err != nil {
+		return nil, err
+	}
+	var edges [2]map[int32]*sarama.OffsetResult
+	for i, edge := range []int64{sarama.OffsetOldest, sarama.OffsetNewest} {
+		asked := map[int32]int64{}
+		for _, p := range partitions {
+			asked[p] = edge
+		}
+		answer, err := admin.ListOffsets(map[string]map[int32]int64{topic: asked}, nil)
+		if err != nil {
+			return nil, err
+		}
+		edges[i] = answer[topic]
+	}
+	spans := map[int32]Span{}
+	for _, p := range partitions {
+		for _, edge := range edges {
+			if edge[p] == nil {
+				return nil, sarama.ErrIncompleteResponse
+			}
+			if err := edge[p].Err; err != nil && !errors.Is(err, sarama.ErrNoError) {
+				return nil, err
+			}
+		}
+		spans[p] = Span{First: edges[0][p].Offset, End: edges[1][p].Offset}
+	}
+	return spans, nil
+}
+
+// TopicInfo is a topic as the cluster describes it.
+type TopicInfo struct {
+	Name    string
+	Missing bool
+	// Err is why a topic that may exist could not be described.
+	Err        error
+	Partitions int
+	// Replicas and InSync are the least of any partition.
+	Replicas, InSync int
+	// Config has the topic's settings, the cluster's defaults among them.
+	Config map[string]string
+}
+
+// DescribeTopics describes each of the topics. It creates none.
+func (c *Client) DescribeTopics(ctx context.Context, topics ...string) (infos []TopicInfo, err error) {
+	err = c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
+		if len(topics) == 0 { // to the protocol that would mean all
+			_, _, err := admin.DescribeCluster()
+			return err
+		}
+		described, err := admin.DescribeTopics(topics)
+		for _, topic := range described {
+			infos = append(infos, describeTopic(admin, topic))
+		}
+		return err
+	})
+	return infos, err
+}
+
+func describeTopic(admin sarama.ClusterAdmin, topic *sarama.TopicMetadata) TopicInfo {
+	info := TopicInfo{Name: topic.Name, Partitions: len(topic.Partitions)}
+	if info.Missing = topic.Err == sarama.ErrUnknownTopicOrPartition; info.Missing {
+		return info
+	}
+	if topic.Err != sarama.ErrNoError {
+		info.Err = topic.Err
+		return info
+	}
+	for i, p := range topic.Partitions {
+		if i == 0 {
+			info.Replicas, info.InSync = len(p.Replicas), len(p.Isr)
+		}
+		info.Replicas, info.InSync = min(info.Replicas, len(p.Replicas)), min(info.InSync, len(p.Isr))
+	}
+	info.Config, info.Err = topicConfig(admin, topic.Name)
+	return info
+}
+
+func topicConfig(admin sarama.ClusterAdmin, topic string) (map[string]string, error) {
+	results, err := admin.DescribeConfigs([]*sarama.ConfigResource{{Type: sarama.TopicResource, Name: topic}}, sarama.DescribeConfigsOptions{})
+	config := map[string]string{}
+	for _, result := range results {
+		if result.ErrorCode != sarama.ErrNoError {
+			return nil, result.ErrorCode
+		}
+		for _, entry := range result.Configs {
+			config[entry.Name] = entry.Value
+		}
+	}
+	return config, err
+}

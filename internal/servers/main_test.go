@@ -1,9 +1,0 @@
-package servers_test
-
-import (
-	"testing"
-
-	"github.com/tailrace-go/tailrace/internal/testenv"
-)
-
-func TestMain(m *testing.M) { testenv.Main(m) }
