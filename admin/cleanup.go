@@ -80,7 +80,7 @@ func (a *Admin) auditCleanup(ctx context.Context, c Cleanup, change Change) erro
 	}
 	ctx, cancel := wait.Linger(ctx, time.Second)
 	defer cancel()
-	_, err := a.store.Audited(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
+	_, err := a.store.Audit.Change(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
 		target := describe("history", text.FormatDuration(a.cfg.Retention.History),
 			"inbox", text.FormatDuration(a.cfg.Retention.Inbox), "days", strings.Join(c.DaysDropped, ","))
 		return store.AuditEntry{Actor: change.Actor, Action: "cleanup", Target: target, Reason: change.Reason, Changed: changed}, nil
@@ -101,8 +101,8 @@ func (a *Admin) StopArchiving(ctx context.Context, change Change) error {
 	if err := a.checkSchema(ctx); err != nil || change.DryRun {
 		return err
 	}
-	_, err = a.store.Audited(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
-		changed, err := a.store.StopArchiving(ctx, tx)
+	_, err = a.store.Audit.Change(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
+		changed, err := a.store.Housekeeping.StopArchiving(ctx, tx)
 		return store.AuditEntry{Actor: change.Actor, Action: "stop archiving", Target: "history", Reason: change.Reason, Changed: changed}, err
 	})
 	return explain(err)

@@ -86,11 +86,11 @@ func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (
 // survey adds to e what is out of reach now. It runs before an erase, for what slips
 // into history behind it, and after, for what was resent or archived meanwhile.
 func (a *Admin) survey(ctx context.Context, aggregate Aggregate, e *Erasure) (store.ErasureSurvey, error) {
-	s, err := a.store.SurveyErasure(ctx, aggregate.erasure())
+	s, err := a.store.History.SurveyErasure(ctx, aggregate.erasure())
 	if err != nil {
 		return s, explain(err)
 	}
-	days, err := a.store.ArchivedDays(ctx)
+	days, err := a.store.History.ArchivedDays(ctx)
 	if err != nil {
 		return s, explain(err)
 	}
@@ -109,8 +109,8 @@ func (g Aggregate) erasure() store.Erasure {
 
 func (a *Admin) eraseInBatches(ctx context.Context, aggregate Aggregate, change Change, result *Result) error {
 	for {
-		entry, err := a.store.Audited(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
-			erased, err := a.store.Erase(ctx, tx, aggregate.erasure(), eraseBatch)
+		entry, err := a.store.Audit.Change(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
+			erased, err := a.store.History.Erase(ctx, tx, aggregate.erasure(), eraseBatch)
 			return store.AuditEntry{
 				Actor: change.Actor, Action: "erase", Target: aggregate.String(), Reason: change.Reason,
 				Changed: erased.Events + erased.Messages,

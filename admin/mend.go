@@ -21,7 +21,7 @@ const (
 // attempts by the handler that failed. What is held behind them follows in order.
 // With the state parked, it brings the next attempt forward.
 func (a *Admin) Replay(ctx context.Context, filter Filter, change Change) (Result, error) {
-	return a.mend(ctx, filter, change, remedy{"replay", a.store.ReplayEvents, a.store.ReplayMessages})
+	return a.mend(ctx, filter, change, remedy{"replay", a.store.Outbox.Replay, a.store.Inbox.Replay})
 }
 
 // Discard gives up on failed events and dead letters, or on the parked or held
@@ -33,13 +33,13 @@ func (a *Admin) Discard(ctx context.Context, filter Filter, change Change) (Resu
 		return Result{}, err
 	}
 	events := func(ctx context.Context, tx store.Tx, seqs []int64) ([]string, error) {
-		return a.store.DiscardEvents(ctx, tx, seqs, !a.cfg.Retention.OmitPayloads)
+		return a.store.Outbox.Discard(ctx, tx, seqs, !a.cfg.Retention.OmitPayloads)
 	}
 	// A dead letter that somebody has replayed since the listing is no longer what
 	// was chosen. A held message may well have become parked, and still is.
-	messages := a.store.DiscardDeadLetters
+	messages := a.store.Inbox.DiscardDeadLetters
 	if state := filter.State.tidy(); state == StateParked || state == StateHeld {
-		messages = a.store.DiscardMessages
+		messages = a.store.Inbox.Discard
 	}
 	return a.mend(ctx, filter, change, remedy{"discard", events, messages})
 }
@@ -195,12 +195,12 @@ func (a *Admin) carryOut(ctx context.Context, p plan, change Change, apply appli
 // if the forwarder has been down for a week.
 func (a *Admin) audited(ctx context.Context, change func(context.Context, store.Tx) (store.AuditEntry, error)) (store.AuditEntry, error) {
 	const noPartition = "23514"
-	entry, err := a.store.Audited(ctx, change)
+	entry, err := a.store.Audit.Change(ctx, change)
 	if store.SQLState(err) != noPartition {
 		return entry, err
 	}
-	if _, err := a.store.ExtendHistory(ctx); err != nil {
+	if _, err := a.store.History.Extend(ctx); err != nil {
 		return entry, err
 	}
-	return a.store.Audited(ctx, change)
+	return a.store.Audit.Change(ctx, change)
 }

@@ -52,7 +52,7 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 	}
 	return a.carryOut(ctx, p, change, func(ctx context.Context, tx store.Tx, chunk []target) ([]string, error) {
 		ids, seqs := columns(chunk)
-		return a.store.ResendEvents(ctx, tx, ids, seqs)
+		return a.store.History.Resend(ctx, tx, ids, seqs)
 	})
 }
 

@@ -75,7 +75,7 @@ func (c *consumers) add(h *handler, r *store.Registration) error {
 		subscription := broker.Subscription{Group: r.Group, Topic: topic, Concurrency: h.concurrency, BatchSize: h.batchSize}
 		if at, skipsPast := r.StartAt[topic]; skipsPast {
 			subscription.Start = &broker.Start{At: at, Fix: func(ctx context.Context, offsets map[int32]int64) (map[int32]int64, error) {
-				return h.app.store.FixStart(ctx, r.Handler, topic, offsets)
+				return h.app.store.Handlers.FixStart(ctx, r.Handler, topic, offsets)
 			}}
 		}
 		subscriber, err := h.app.broker.Subscriber(subscription)

@@ -19,7 +19,7 @@ func (a *App) register(ctx context.Context) ([]*store.Registration, error) {
 	for i, h := range a.handlers {
 		set[i] = &store.Registration{Name: h.spec.Name, Types: h.types(), FromNow: h.fromNow}
 	}
-	err := a.store.RegisterHandlers(ctx, a.cfg.Service, set, func(service string, known []store.KnownName) error {
+	err := a.store.Handlers.Register(ctx, a.cfg.Service, set, func(service string, known []store.KnownName) error {
 		if err := a.identify(set, service, known); err != nil {
 			return fmt.Errorf("%w: %w", ErrHandlerIdentity, err)
 		}

@@ -128,12 +128,12 @@ func (r *rig) inbox(state string, n int) {
 }
 
 // mend runs one of the store's changes for operators on a message, and counts what it changed.
-func (r *rig) mend(change func(*store.Store, context.Context, store.Tx, int32, []string) ([]string, error), handler, id string) (changed int) {
+func (r *rig) mend(change func(*store.Inbox, context.Context, store.Tx, int32, []string) ([]string, error), handler, id string) (changed int) {
 	ctx, s := r.Context(), store.New(r.db, "tailrace")
-	handlerID, err := s.HandlerID(ctx, handler)
+	handlerID, err := s.Handlers.ID(ctx, handler)
 	if err == nil {
 		err = s.InTx(ctx, nil, func(tx store.Tx) error {
-			ids, err := change(s, ctx, tx, handlerID, []string{id})
+			ids, err := change(s.Inbox, ctx, tx, handlerID, []string{id})
 			changed = len(ids)
 			return err
 		})

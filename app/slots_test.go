@@ -86,7 +86,7 @@ func TestParkedMessageIsRetriedWhileABacklogHoldsTheOtherConnections(t *testing.
 	testenv.Eventually(t, "the backlog to take all that it may", func() bool { return started.Load() >= 2 })
 
 	mended.Store(true)
-	require.Equal(t, 1, r.mend((*store.Store).ReplayMessages, "h", "bad-1"))
+	require.Equal(t, 1, r.mend((*store.Inbox).Replay, "h", "bad-1"))
 	r.applied("h", "bad", 1)
 }
 

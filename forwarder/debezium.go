@@ -14,8 +14,8 @@ const (
 	// maxRanges bounds the memory of one tally. A run of numbers with no gap is one
 	// range for each batch, so this is seldom reached.
 	maxRanges = 250_000
-	// confirmPatience is three of Kafka Connect's default periods between flushes.
-	confirmPatience = 3 * time.Minute
+	// confirmTimeout is three of Kafka Connect's default periods between flushes.
+	confirmTimeout = 3 * time.Minute
 )
 
 // serveDebezium is a term's work when the source is debezium. While the slot's
@@ -70,7 +70,7 @@ func (t *term) followPause() time.Duration { return 5 * t.cfg.Forwarder.PollInte
 // Invariant: it moves only what it saw committed before the position. Numbers say
 // nothing of the order of commits, so a gap in the tally is never moved.
 type follower struct {
-	*term
+	term     *term
 	batches  [][]store.Range
 	position store.LogPosition
 	tallied  time.Time
@@ -83,24 +83,24 @@ func (f *follower) pass(ctx context.Context) error {
 	if len(f.batches) > 0 {
 		waited = time.Since(f.tallied)
 	}
-	connector, err := f.inspectConnector(ctx, waited)
+	connector, err := f.term.inspectConnector(ctx, waited)
 	switch {
 	case err != nil:
 		return err
-	case !connector.Whole && f.publisher != nil:
+	case !connector.Whole && f.term.publisher != nil:
 		return errStartOver
-	case !connector.Whole && time.Since(f.useful) > f.cfg.Forwarder.LeaseTTL:
+	case !connector.Whole && time.Since(f.useful) > f.term.cfg.Forwarder.LeaseTTL:
 		return errStandAside
 	case !connector.Whole:
 		return nil // operators can read the trouble meanwhile
 	}
 	f.useful = time.Now()
-	if time.Since(f.extended) > f.sweepEvery {
-		f.extendHistory(ctx)
+	if time.Since(f.extended) > f.term.opts.sweepEvery {
+		f.term.extendHistory(ctx)
 		f.extended = time.Now()
 	}
 	for ; len(f.batches) > 0; f.batches = f.batches[1:] {
-		confirmed, err := f.store.MoveConfirmed(ctx, f.fence, f.batches[0], f.position, !f.cfg.Retention.OmitPayloads)
+		confirmed, err := f.term.store.Outbox.MoveConfirmed(ctx, f.term.fence, f.batches[0], f.position, !f.term.cfg.Retention.OmitPayloads)
 		if err != nil || !confirmed {
 			return err
 		}
@@ -110,9 +110,9 @@ func (f *follower) pass(ctx context.Context) error {
 
 // tally reads the outbox from its start, a batch at a time.
 func (f *follower) tally(ctx context.Context) (err error) {
-	limits := f.cfg.Forwarder
+	limits := f.term.cfg.Forwarder
 	for after, ranges, more := int64(0), 0, true; more && ranges < maxRanges; {
-		events, err := f.store.CommittedAfter(ctx, after, limits.BatchSize)
+		events, err := f.term.store.Outbox.CommittedAfter(ctx, after, limits.BatchSize)
 		if err != nil {
 			return err
 		}
@@ -127,7 +127,7 @@ func (f *follower) tally(ctx context.Context) (err error) {
 	}
 	if len(f.batches) > 0 {
 		f.tallied = time.Now()
-		f.position, err = f.store.LogEnd(ctx)
+		f.position, err = f.term.store.Replication.LogEnd(ctx)
 	}
 	return err
 }
@@ -148,9 +148,9 @@ func cutBatch(events []store.Committed, maxBytes int) (batch []store.Range, rest
 
 // inspectConnector looks at the slot, and tells operators what is wrong with it.
 func (t *term) inspectConnector(ctx context.Context, waited time.Duration) (store.Connector, error) {
-	c, err := t.store.Connector(ctx)
+	c, err := t.store.Debezium.Connector(ctx)
 	if err == nil && c.Slot != "" && !c.Whole && !c.Lost {
-		err = t.store.LoseConnector(ctx)
+		err = t.store.Debezium.MarkLost(ctx)
 	}
 	if err != nil {
 		return c, err
@@ -182,8 +182,8 @@ func connectorTrouble(c store.Connector, waited time.Duration) string {
 		return fmt.Sprintf(`slot %s was lost, or its publication changed: run "tailrace debezium enable" with a new TAILRACE_DEBEZIUM_SLOT`, c.Slot)
 	case !c.Active:
 		return fmt.Sprintf(`no connector reads slot %s: give Kafka Connect the output of "tailrace debezium config", or restart its task`, c.Slot)
-	case waited > confirmPatience:
-		return fmt.Sprintf("slot %s has not confirmed events from over %s ago: see the connector's status and log", c.Slot, confirmPatience)
+	case waited > confirmTimeout:
+		return fmt.Sprintf("slot %s has not confirmed events from over %s ago: see the connector's status and log", c.Slot, confirmTimeout)
 	}
 	return ""
 }

@@ -32,7 +32,7 @@ const standbyPause = 250 * time.Millisecond
 
 // Forwarder is one candidate for sending a database's events.
 type Forwarder struct {
-	options
+	opts      options
 	cfg       config.Config
 	db        *sql.DB
 	store     *store.Store
@@ -73,7 +73,7 @@ func New(db *sql.DB, publisher broker.Publisher, cfg config.Config, opts ...Opti
 			`pass app.WithCDC(cdc.New) to app.New, or forwarder.WithWatcher to forwarder.New, or choose polling`)
 	}
 	return &Forwarder{
-		options: o, cfg: cfg, db: db, store: store.New(db, cfg.Schema), publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
+		opts: o, cfg: cfg, db: db, store: store.New(db, cfg.Schema), publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
 	}, nil
 }
 

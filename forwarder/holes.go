@@ -47,7 +47,7 @@ func (h *holes) plan(snapshot store.Snapshot) []store.Range {
 	}
 	h.running = snapshot.Running
 
-	ranges := make([]store.Range, 0, h.restless()+1)
+	ranges := make([]store.Range, 0, h.active()+1)
 	for _, hole := range h.list[h.quiet:] {
 		ranges = append(ranges, hole.Range)
 	}
@@ -121,5 +121,5 @@ func (h *holes) floor() int64 {
 	return h.next
 }
 
-// restless counts the holes that every read has to look into.
-func (h *holes) restless() int { return len(h.list) - h.quiet }
+// active counts the holes that every read has to look into.
+func (h *holes) active() int { return len(h.list) - h.quiet }

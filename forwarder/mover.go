@@ -20,7 +20,7 @@ const concurrentMoves = 2
 //
 // Invariant: it is given only what the broker has acknowledged.
 type mover struct {
-	*term
+	term    *term
 	room    wait.Signal // tells the reader
 	arrived wait.Signal
 	hurry   wait.Signal
@@ -41,7 +41,7 @@ func (m *mover) add(acks []store.Ack, size int) {
 	defer m.mu.Unlock()
 	m.acks, m.size = append(m.acks, acks...), m.size+size
 	m.arrived.Send()
-	if limits := m.cfg.Forwarder; len(m.acks) >= limits.BatchSize/2 || m.size >= limits.BatchBytes/2 {
+	if limits := m.term.cfg.Forwarder; len(m.acks) >= limits.BatchSize/2 || m.size >= limits.BatchBytes/2 {
 		m.hurry.Send()
 	}
 }
@@ -78,8 +78,8 @@ func (m *mover) run(ctx context.Context) {
 }
 
 func (m *mover) move(ctx context.Context, acks []store.Ack) {
-	if err := m.store.MoveToHistory(ctx, m.fence, acks, !m.cfg.Retention.OmitPayloads); err != nil {
-		m.end(err)
+	if err := m.term.store.Outbox.MoveToHistory(ctx, m.term.fence, acks, !m.term.cfg.Retention.OmitPayloads); err != nil {
+		m.term.end(err)
 		return
 	}
 	m.mu.Lock()

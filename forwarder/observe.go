@@ -26,8 +26,8 @@ type Send struct {
 func WithObserver(fn func(Send)) Option { return func(o *options) { o.observer = fn } }
 
 // observedSend is relay.send, with a span around it and the observer after it.
-func (f *Forwarder) observedSend(ctx context.Context, relay *relay, topic string, batch []*store.Event) ([]*broker.Record, error) {
-	ctx, span := f.spans.Send(ctx, spans.Work{Topic: topic, Count: len(batch), ID: batch[0].ID, Traces: func(yield func(string, string) bool) {
+func (t *term) observedSend(ctx context.Context, relay *relay, topic string, batch []*store.Event) ([]*broker.Record, error) {
+	ctx, span := t.spans.Send(ctx, spans.Work{Topic: topic, Count: len(batch), ID: batch[0].ID, Traces: func(yield func(string, string) bool) {
 		for _, e := range batch {
 			if !yield(e.Traceparent, e.Headers[header.Tracestate]) {
 				return
@@ -36,7 +36,7 @@ func (f *Forwarder) observedSend(ctx context.Context, relay *relay, topic string
 	}})
 	records, err := relay.send(ctx, topic, toRecords(batch))
 	spans.End(span, err)
-	if f.observer == nil {
+	if t.opts.observer == nil {
 		return records, err
 	}
 	send, now := Send{Topic: topic, Latencies: make([]time.Duration, 0, len(records)), Err: err}, time.Now()
@@ -47,6 +47,6 @@ func (f *Forwarder) observedSend(ctx context.Context, relay *relay, topic string
 			send.Refused++
 		}
 	}
-	f.observer(send)
+	t.opts.observer(send)
 	return records, err
 }

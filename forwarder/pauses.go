@@ -46,7 +46,7 @@ func (r *reader) reviewTopics() {
 	for topic, p := range r.pauses {
 		if p.trying && r.senders.done(topic) {
 			if p.reason != nil {
-				r.cfg.Logger.Info("a paused topic takes events again", "topic", topic)
+				r.term.cfg.Logger.Info("a paused topic takes events again", "topic", topic)
 			}
 			r.holes.rewind(p.from)
 			delete(r.pauses, topic)
@@ -60,7 +60,7 @@ func (r *reader) reviewTopics() {
 				reasons[topic] = text.Clip(p.reason.Error(), maxReasonBytes)
 			}
 		}
-		r.reportPaused(reasons)
+		r.term.reportPaused(reasons)
 	}
 }
 
@@ -83,7 +83,7 @@ func (r *reader) pause(s stoppage) {
 	p.failures++
 	p.retryAt = time.Now().Add(wait.Backoff(firstRetry, lastRetry, p.failures))
 	if worthLogging(p.failures) {
-		r.cfg.Logger.Warn("cannot send to a topic; its events wait", "topic", s.topic, "attempts", p.failures, "error", s.err)
+		r.term.cfg.Logger.Warn("cannot send to a topic; its events wait", "topic", s.topic, "attempts", p.failures, "error", s.err)
 	}
 }
 
@@ -105,7 +105,7 @@ func (r *reader) probeTopics(ctx context.Context, view *store.View) error {
 		}
 		p.trying = true
 		r.dispatch(oldest)
-		r.Nudge()
+		r.term.nudge.Send()
 	}
 	return nil
 }

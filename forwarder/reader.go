@@ -19,14 +19,14 @@ const (
 	// A read asks for firstRows while the size of the events is unknown, and for
 	// fewRows when they are small and the outbox is idle.
 	firstRows, fewRows = 16, 128
-	// maxRestless holes in one read make it worth asking for a new mark.
-	maxRestless = 64
+	// maxActiveHoles holes in one read make it worth asking for a new mark.
+	maxActiveHoles = 64
 )
 
 // reader takes events from the outbox in order, and gives them to the senders.
 // There is no cursor: a row stays in the table until the broker has it.
 type reader struct {
-	*term
+	term    *term
 	senders *senders
 	mover   *mover
 	room    wait.Signal // the mover has made some
@@ -38,9 +38,9 @@ type reader struct {
 	inFlight      map[int64]int
 	inFlightBytes int
 
-	rows     int           // the size of the next read
-	patience time.Duration // and the time for it
-	epoch    string
+	rows    int           // the size of the next read
+	timeout time.Duration // and the time for it
+	epoch   string
 
 	watching atomic.Bool
 	swept    atomic.Pointer[sweepable]
@@ -49,7 +49,7 @@ type reader struct {
 func newReader(t *term) *reader {
 	return &reader{
 		term: t, room: wait.NewSignal(), holes: newHoles(), pauses: map[string]*pause{}, inFlight: map[int64]int{},
-		rows: min(firstRows, t.cfg.Forwarder.BatchSize), patience: t.readTimeout,
+		rows: min(firstRows, t.cfg.Forwarder.BatchSize), timeout: t.opts.readTimeout,
 	}
 }
 
@@ -70,7 +70,7 @@ func (r *reader) run(ctx context.Context) error {
 		if more {
 			continue
 		}
-		if idle = min(2*idle, r.cfg.Forwarder.PollInterval); found {
+		if idle = min(2*idle, r.term.cfg.Forwarder.PollInterval); found {
 			idle = minPause
 		}
 		if r.rest(ctx, idle) {
@@ -85,13 +85,13 @@ func (r *reader) rest(ctx context.Context, idle time.Duration) bool {
 	// The watcher can tell of a commit before others see it. That commit is then
 	// a hole, so with holes there is polling all the same.
 	if r.watching.Load() && len(r.holes.list) == 0 && len(r.pauses) == 0 {
-		idle = r.sweepEvery
+		idle = r.term.opts.sweepEvery
 	}
 	timer := time.NewTimer(idle)
 	defer timer.Stop()
 	wait.Sleep(ctx, min(minPause, idle))
 	select {
-	case <-r.nudge:
+	case <-r.term.nudge:
 		return true
 	case <-timer.C:
 	case <-ctx.Done():
@@ -100,7 +100,7 @@ func (r *reader) rest(ctx context.Context, idle time.Duration) bool {
 }
 
 func (r *reader) congested() bool {
-	limits := r.cfg.Forwarder
+	limits := r.term.cfg.Forwarder
 	return len(r.inFlight) > (readAhead-1)*limits.BatchSize || r.inFlightBytes > (readAhead-1)*limits.BatchBytes
 }
 
@@ -109,13 +109,13 @@ func (r *reader) congested() bool {
 // again. So a read that runs out of time is tried again with twice as much.
 func (r *reader) readInTime(ctx context.Context) (found, more bool, err error) {
 	began := time.Now()
-	reading, cancel := context.WithTimeout(ctx, r.patience)
+	reading, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	found, more, err = r.read(reading)
 	took := time.Since(began)
-	r.patience = max(r.readTimeout, 2*took)
+	r.timeout = max(r.term.opts.readTimeout, 2*took)
 	if err != nil && reading.Err() != nil && ctx.Err() == nil {
-		r.cfg.Logger.Warn("a read of the outbox ran out of time, and gets more; an old transaction can be the cause", "after", took)
+		r.term.cfg.Logger.Warn("a read of the outbox ran out of time, and gets more; an old transaction can be the cause", "after", took)
 		r.rows = 1 // in case the events are huge
 		return false, true, nil
 	}
@@ -125,8 +125,8 @@ func (r *reader) readInTime(ctx context.Context) (found, more bool, err error) {
 // read makes one pass. It reports whether it found events, and whether it had
 // to stop short of the outbox's end. Wherever it fails, it can be called again.
 func (r *reader) read(ctx context.Context) (found, more bool, err error) {
-	mark := r.latestMark()
-	err = r.store.ViewOutbox(ctx, func(ctx context.Context, view *store.View) error {
+	mark := r.term.latestMark()
+	err = r.term.store.Outbox.View(ctx, func(ctx context.Context, view *store.View) error {
 		if r.epoch == "" {
 			r.epoch = view.Epoch
 		}
@@ -134,7 +134,7 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 			return errStartOver
 		}
 		events, upTo, err := view.Events(ctx, store.Read{
-			Ranges: r.holes.plan(view.Snapshot), Except: r.pausedTopics(), MaxRows: r.rows, MaxBytes: r.cfg.Forwarder.BatchBytes,
+			Ranges: r.holes.plan(view.Snapshot), Except: r.pausedTopics(), MaxRows: r.rows, MaxBytes: r.term.cfg.Forwarder.BatchBytes,
 		})
 		if err != nil {
 			return err
@@ -149,8 +149,8 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 		r.dispatch(events)
 		return r.probeTopics(ctx, view)
 	})
-	if r.holes.restless() > maxRestless {
-		r.renewNow.Send()
+	if r.holes.active() > maxActiveHoles {
+		r.term.renewNow.Send()
 	}
 	return found, more, err
 }
@@ -163,7 +163,7 @@ func (r *reader) resize(rows, bytes int) {
 		r.rows = min(r.rows, fewRows)
 		return
 	}
-	limits := r.cfg.Forwarder
+	limits := r.term.cfg.Forwarder
 	fit := limits.BatchBytes/(bytes/rows) + 1
 	if rows == r.rows {
 		rows *= 2

@@ -151,11 +151,11 @@ func (f publisherFunc) PublishBatch(ctx context.Context, topic string, records [
 }
 
 // mend runs one of the store's changes for operators on the failed events.
-func (r *rig) mend(change func(*store.Store, context.Context, store.Tx, []int64) ([]string, error)) {
+func (r *rig) mend(change func(*store.Outbox, context.Context, store.Tx, []int64) ([]string, error)) {
 	seq := testenv.Value[int64](r, r.db, `SELECT seq FROM tailrace.outbox_failures`)
 	s := store.New(r.db, "tailrace")
 	require.NoError(r, s.InTx(r.Context(), nil, func(tx store.Tx) error {
-		changed, err := change(s, r.Context(), tx, []int64{seq})
+		changed, err := change(s.Outbox, r.Context(), tx, []int64{seq})
 		require.Len(r, changed, 1)
 		return err
 	}))

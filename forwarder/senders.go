@@ -15,7 +15,7 @@ import (
 // When any of a batch is left unsent, nothing more leaves that queue: the reader
 // drops it and reads again. So no event overtakes an earlier one of its key.
 type senders struct {
-	*term
+	term    *term
 	ctx     context.Context
 	relay   *relay
 	mover   *mover
@@ -58,7 +58,7 @@ func (s *senders) drain(topic string, q *queue) {
 			s.mu.Lock()
 			q.waiting, q.stopped, q.err = slices.Concat(unsent, q.waiting), true, err
 			s.mu.Unlock()
-			s.Nudge()
+			s.term.nudge.Send()
 			return
 		}
 	}
@@ -72,7 +72,7 @@ func (s *senders) next(topic string, q *queue) []*store.Event {
 		delete(s.queues, topic)
 		return nil
 	}
-	limits, n := s.cfg.Forwarder, 0
+	limits, n := s.term.cfg.Forwarder, 0
 	for size := 0; n < min(len(q.waiting), limits.BatchSize) && size < limits.BatchBytes; n++ {
 		size += q.waiting[n].Size()
 	}
@@ -84,11 +84,11 @@ func (s *senders) next(topic string, q *queue) []*store.Event {
 // send gives the acked events of batch to the mover, marks the refused ones as
 // failed, and returns all that were not acked.
 func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Event, err error) {
-	if !s.holds() {
-		s.end(errLeaseRanOut)
+	if !s.term.holds() {
+		s.term.end(errLeaseRanOut)
 		return batch, errLeaseRanOut
 	}
-	records, err := s.observedSend(s.ctx, s.relay, topic, batch)
+	records, err := s.term.observedSend(s.ctx, s.relay, topic, batch)
 	if records == nil {
 		return batch, err
 	}
@@ -114,11 +114,11 @@ func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Even
 }
 
 func (s *senders) fail(e *store.Event, reason error) {
-	if err := s.store.FailEvent(s.ctx, s.fence, e, reason); err != nil {
-		s.end(err)
+	if err := s.term.store.Outbox.Fail(s.ctx, s.term.fence, e, reason); err != nil {
+		s.term.end(err)
 		return
 	}
-	s.cfg.Logger.Error("the broker refuses an event; later events of its key wait until it is replayed or discarded",
+	s.term.cfg.Logger.Error("the broker refuses an event; later events of its key wait until it is replayed or discarded",
 		"event", e.ID, "topic", e.Topic, "error", reason)
 }
 

@@ -29,19 +29,19 @@ func (r *reader) noteSweepable() {
 // when a server that commits without waiting for its disk crashes. It reads the
 // table from the start, which can be slow, so it runs beside the reader.
 func (r *reader) sweep(ctx context.Context) {
-	for wait.Sleep(ctx, r.sweepEvery) {
-		r.extendHistory(ctx)
+	for wait.Sleep(ctx, r.term.opts.sweepEvery) {
+		r.term.extendHistory(ctx)
 		part := r.swept.Load()
 		if part == nil {
 			continue
 		}
-		stray, err := r.store.AnySendableBelow(ctx, part.below, part.except)
+		stray, err := r.term.store.Outbox.AnySendableBelow(ctx, part.below, part.except)
 		if err != nil && ctx.Err() == nil {
-			r.cfg.Logger.Warn("the sweep of the outbox failed", "error", err)
+			r.term.cfg.Logger.Warn("the sweep of the outbox failed", "error", err)
 		}
 		if stray {
-			r.cfg.Logger.Warn("found an unsent event behind the reader; reading the outbox from its start")
-			r.end(errStartOver)
+			r.term.cfg.Logger.Warn("found an unsent event behind the reader; reading the outbox from its start")
+			r.term.end(errStartOver)
 		}
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/spans"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/internal/wait"
@@ -29,7 +31,14 @@ var (
 // Invariant: a send starts only while the lease is known to hold, and every write
 // carries the fence. So a deposed forwarder can only repeat its last batches.
 type term struct {
-	*Forwarder
+	cfg       *config.Config
+	opts      options
+	store     *store.Store
+	publisher broker.Publisher
+	spans     spans.Tracer
+	nudge     wait.Signal
+	grace     time.Duration
+
 	fence    int64
 	end      context.CancelCauseFunc
 	renewNow wait.Signal
@@ -43,13 +52,16 @@ type term struct {
 
 // serveTerm takes the lease and forwards until ctx ends or something goes wrong.
 func (f *Forwarder) serveTerm(ctx context.Context, holder string, relay *relay) error {
-	t := &term{Forwarder: f, renewNow: wait.NewSignal()}
+	t := &term{
+		cfg: &f.cfg, opts: f.opts, store: f.store, publisher: f.publisher, spans: f.spans, nudge: f.nudge, grace: f.grace(),
+		renewNow: wait.NewSignal(),
+	}
 	ttl := f.cfg.Forwarder.LeaseTTL
 	t.until = time.Now().Add(ttl)
 	var err error
 	// An answer that a stop cut off could leave the lease taken and unused.
 	asking, cancel := wait.Linger(ctx, f.grace())
-	t.fence, t.mark, err = f.store.AcquireLease(asking, holder, ttl, t.report())
+	t.fence, t.mark, err = f.store.Lease.Acquire(asking, holder, ttl, t.report())
 	cancel()
 	if err != nil {
 		return err
@@ -72,7 +84,7 @@ func (f *Forwarder) serveTerm(ctx context.Context, holder string, relay *relay) 
 	}
 	releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), f.grace())
 	defer cancel()
-	if err := f.store.ReleaseLease(releasing, t.fence); err != nil {
+	if err := f.store.Lease.Release(releasing, t.fence); err != nil {
 		f.cfg.Logger.Debug("the lease is left to run out", "error", err)
 	}
 	return err
@@ -100,14 +112,14 @@ func (t *term) renew(ctx context.Context) error {
 	ttl, asked := t.cfg.Forwarder.LeaseTTL, time.Now()
 	ctx, cancel := context.WithTimeout(ctx, ttl)
 	defer cancel()
-	mark, err := t.store.RenewLease(ctx, t.fence, ttl, t.report())
+	mark, err := t.store.Lease.Renew(ctx, t.fence, ttl, t.report())
 	if err != nil {
 		return err
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if mark.Seq != t.mark.Seq || mark.Rewinds != t.mark.Rewinds {
-		t.Nudge() // a watcher tells of no replay, and a faulty one of nothing
+		t.nudge.Send() // wake the reader: CDC does not report replays, and may be broken
 	}
 	t.until, t.mark = asked.Add(ttl), mark
 	return nil
@@ -155,9 +167,9 @@ func (t *term) reportPaused(reasons map[string]string) {
 //
 //	reader ─▶ a queue and a sender for each topic ─▶ mover
 func (t *term) forward(ctx context.Context, relay *relay) {
-	sending, stopSending := wait.Linger(ctx, t.grace())
+	sending, stopSending := wait.Linger(ctx, t.grace)
 	defer stopSending()
-	moving, stopMoving := wait.Linger(sending, t.grace())
+	moving, stopMoving := wait.Linger(sending, t.grace)
 	defer stopMoving()
 
 	t.extendHistory(ctx)
@@ -181,7 +193,7 @@ func worthLogging(failures int) bool { return failures&(failures-1) == 0 }
 // extendHistory may fail without harm: partitions are made a week ahead. When
 // one is missing, the move fails and the next term tries again.
 func (t *term) extendHistory(ctx context.Context) {
-	if _, err := t.store.ExtendHistory(ctx); err != nil && ctx.Err() == nil {
+	if _, err := t.store.History.Extend(ctx); err != nil && ctx.Err() == nil {
 		t.cfg.Logger.Warn("cannot make the coming partitions of history", "error", err)
 	}
 }

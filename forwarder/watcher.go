@@ -29,31 +29,31 @@ const steadyWatch = 10 * time.Second
 
 // watch keeps the watcher going. The reader polls whenever it is not.
 func (r *reader) watch(ctx context.Context) {
-	if r.cfg.Source != config.SourceCDC {
+	if r.term.cfg.Source != config.SourceCDC {
 		return
 	}
-	r.reportTrouble("the stream is starting")
+	r.term.reportTrouble("the stream is starting")
 	for failures := 0; ctx.Err() == nil; {
 		began := time.Now()
-		err := r.watcher.Watch(ctx, func() {
+		err := r.term.opts.watcher.Watch(ctx, func() {
 			r.watching.Store(true)
-			r.reportTrouble("")
-			r.cfg.Logger.Info("hearing of commits from the database's log")
-			r.Nudge() // for what was committed before the stream began
-		}, r.Nudge)
+			r.term.reportTrouble("")
+			r.term.cfg.Logger.Info("hearing of commits from the database's log")
+			r.term.nudge.Send() // for what was committed before the stream began
+		}, r.term.nudge.Send)
 		if r.watching.Swap(false) && time.Since(began) > steadyWatch {
 			failures = 0
 		}
-		r.Nudge()
+		r.term.nudge.Send()
 		if ctx.Err() != nil {
 			return
 		}
 		if err == nil {
 			err = errors.New("the stream ended")
 		}
-		r.reportTrouble(err.Error())
+		r.term.reportTrouble(err.Error())
 		if failures++; worthLogging(failures) {
-			r.cfg.Logger.Warn("cannot read the database's log; polling until it is back", "attempts", failures, "error", err)
+			r.term.cfg.Logger.Warn("cannot read the database's log; polling until it is back", "attempts", failures, "error", err)
 		}
 		wait.Sleep(ctx, wait.Backoff(100*time.Millisecond, 10*time.Second, failures))
 	}

@@ -152,7 +152,7 @@ func (in *Inbox) claim(msg *message.Message, began time.Time, apply func(store.T
 		}
 		// In order and a few at a time, so that each step fits its deadline.
 		for some := range slices.Chunk(held, 50) {
-			if _, err := in.store.Park(ctx, handler, store.Next{}, some...); err != nil {
+			if _, err := in.store.Inbox.Park(ctx, handler, store.Next{}, some...); err != nil {
 				return unavailable(err)
 			}
 			in.observe(OutcomeHeld, len(some), 0)
@@ -173,7 +173,7 @@ func (in *Inbox) isolation() *sql.TxOptions {
 func (in *Inbox) sort(ctx context.Context, tx store.Tx, handler int32, messages []received) (fresh []received, held []*store.Parked, err error) {
 	patience := in.cfg.Handler.Timeout + leeway
 	if resumedRow(messages[0].Message) != nil {
-		stillParked, err := in.store.ClaimParked(ctx, tx, handler, idsOf(messages), patience)
+		stillParked, err := in.store.Inbox.ClaimParked(ctx, tx, handler, idsOf(messages), patience)
 		if err == nil && !stillParked {
 			err = errOvertaken
 		}
@@ -183,7 +183,7 @@ func (in *Inbox) sort(ctx context.Context, tx store.Tx, handler int32, messages 
 	for i, m := range messages {
 		lanes[i] = m.lane
 	}
-	verdicts, err := in.store.Claim(ctx, tx, handler, idsOf(messages), lanes, patience)
+	verdicts, err := in.store.Inbox.Claim(ctx, tx, handler, idsOf(messages), lanes, patience)
 	if err != nil {
 		return nil, nil, err
 	}

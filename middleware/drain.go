@@ -84,7 +84,7 @@ func (d *drainer) startOne() (idle time.Duration, err error) {
 	defer cancel()
 	handler, err := d.handlerID(taking)
 	if err == nil {
-		run, idle, err = d.store.TakeParked(taking, handler, store.Take{For: d.cfg.Handler.Timeout + leeway, Suspects: mayTakeSuspect, Most: d.most()})
+		run, idle, err = d.store.Inbox.TakeParked(taking, handler, store.Take{For: d.cfg.Handler.Timeout + leeway, Suspects: mayTakeSuspect, Most: d.most()})
 	}
 	suspect := len(run) > 0 && run[0].Crashes > 0
 	if mayTakeSuspect && !suspect {
@@ -136,7 +136,7 @@ func (d *drainer) attempt(handler int32, run []*store.Parked) time.Duration {
 			// The hold is too short for another attempt. With one counted, the next
 			// take goes singly. Unrecorded, it is only a batch again.
 			run[0].Attempts++
-			_, _ = d.store.RecordFailure(d.work, handler, run[0], store.Next{})
+			_, _ = d.store.Inbox.RecordFailure(d.work, handler, run[0], store.Next{})
 			return 0
 		}
 	}
@@ -174,7 +174,7 @@ func (d *drainer) fail(handler int32, row *store.Parked, cause error) time.Durat
 	next := d.next(row, cause)
 	// If the database cannot take the error it is the likely cause of it, and the
 	// attempt does not count.
-	if recorded, err := d.store.RecordFailure(d.work, handler, row, next); err != nil {
+	if recorded, err := d.store.Inbox.RecordFailure(d.work, handler, row, next); err != nil {
 		d.log.Warn("cannot record a failed attempt, so it will be made again", "message", row.ID, "error", err)
 	} else if recorded {
 		d.announce(row, next)
@@ -187,7 +187,7 @@ func (d *drainer) settle(handler int32, first *store.Parked, delay time.Duration
 	ctx, cancel := wait.Linger(d.work, d.cfg.ShutdownTimeout/10)
 	defer cancel()
 	for {
-		err := d.store.Settle(ctx, handler, first, delay)
+		err := d.store.Inbox.Settle(ctx, handler, first, delay)
 		if err == nil {
 			return
 		}

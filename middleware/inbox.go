@@ -95,7 +95,7 @@ func (in *Inbox) handlerID(ctx context.Context) (int32, error) {
 	if id := in.id.Load(); id != 0 {
 		return id, nil
 	}
-	id, err := in.store.HandlerID(ctx, in.handler.Name)
+	id, err := in.store.Handlers.ID(ctx, in.handler.Name)
 	if err != nil {
 		return 0, unavailable(err)
 	}

@@ -174,12 +174,12 @@ func TestLateDrainerLeavesItsSuccessorsHoldAlone(t *testing.T) {
 	ctx, s := t.Context(), store.New(db, "tailrace")
 	handler, err := newInbox(t, db, cfg, Handler{Name: "h"}).handlerID(ctx)
 	require.NoError(t, err)
-	_, err = s.Park(ctx, handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
+	_, err = s.Inbox.Park(ctx, handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
 	require.NoError(t, err)
-	late, _, err := s.TakeParked(ctx, handler, store.Take{Most: 1}) // its hold runs out at once
+	late, _, err := s.Inbox.TakeParked(ctx, handler, store.Take{Most: 1}) // its hold runs out at once
 	require.NoError(t, err)
-	_, _, err = s.TakeParked(ctx, handler, store.Take{For: time.Hour, Suspects: true, Most: 1})
+	_, _, err = s.Inbox.TakeParked(ctx, handler, store.Take{For: time.Hour, Suspects: true, Most: 1})
 	require.NoError(t, err)
-	require.NoError(t, s.Settle(ctx, handler, late[0], 0))
+	require.NoError(t, s.Inbox.Settle(ctx, handler, late[0], 0))
 	require.True(t, testenv.Value[bool](t, db, `SELECT running IS TRUE AND due_at > now() FROM tailrace.inbox`))
 }

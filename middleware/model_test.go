@@ -142,14 +142,14 @@ func TestInboxFollowsItsModel(t *testing.T) {
 				}
 				some.due = true
 				operate(func(tx store.Tx) ([]string, error) {
-					return in.store.ReplayMessages(ctx, tx, handlerID, []string{some.id})
+					return in.store.Inbox.Replay(ctx, tx, handlerID, []string{some.id})
 				})
 			default:
 				if some.unresolved() {
 					some.state = "discarded"
 				}
 				operate(func(tx store.Tx) ([]string, error) {
-					return in.store.DiscardMessages(ctx, tx, handlerID, []string{some.id})
+					return in.store.Inbox.Discard(ctx, tx, handlerID, []string{some.id})
 				})
 			}
 			drain()

@@ -77,7 +77,7 @@ func (in *Inbox) park(msg *message.Message, cause error, crashes int) error {
 		row.Attempts, row.Errors = retried.attempts, retried.failures
 	}
 	next := in.next(row, cause)
-	parked, err := in.store.Park(ctx, handler, next, row)
+	parked, err := in.store.Inbox.Park(ctx, handler, next, row)
 	if err != nil {
 		return unavailable(err)
 	}

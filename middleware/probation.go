@@ -47,7 +47,7 @@ func (in *Inbox) onProbation(h message.HandlerFunc, msg *message.Message) (produ
 		return nil, err
 	}
 	members, isBatch := broker.BatchOf(msg)
-	id, starts, err := in.store.StartProbation(ctx, handler, idsOf(in.receive(handler, members)), thisProcess)
+	id, starts, err := in.store.Inbox.StartProbation(ctx, handler, idsOf(in.receive(handler, members)), thisProcess)
 	switch {
 	case err != nil:
 		return nil, unavailable(err)
@@ -65,7 +65,7 @@ func (in *Inbox) onProbation(h message.HandlerFunc, msg *message.Message) (produ
 
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), leeway)
 	defer cancel()
-	if err := in.store.EndProbation(ending, handler, id); err != nil {
+	if err := in.store.Inbox.EndProbation(ending, handler, id); err != nil {
 		in.log.Debug("a note of probation is left for housekeeping", "error", err)
 	}
 	if err == nil {

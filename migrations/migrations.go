@@ -72,7 +72,7 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	s := store.New(db, cfg.Schema)
 	if err = check(ctx, s, cfg.Schema); errors.Is(err, ErrOutdated) {
 		var applied []store.Migration
-		if applied, err = s.Migrate(ctx, released); err != nil {
+		if applied, err = s.Migrations.Apply(ctx, released); err != nil {
 			return fmt.Errorf("migrate schema %s: %w", cfg.Schema, err)
 		}
 		for _, m := range applied {
@@ -85,7 +85,7 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	}
 	// A dump of one schema leaves publications out. Only the sources that read the
 	// log need them, and those say what is wrong when one is missing.
-	if err := s.CreatePublications(ctx); err != nil {
+	if err := s.Replication.CreatePublications(ctx); err != nil {
 		cfg.Logger.DebugContext(ctx, "cannot check the publications", "error", err)
 	}
 	return nil
@@ -102,7 +102,7 @@ func Check(ctx context.Context, db *sql.DB, cfg config.Config) error {
 }
 
 func check(ctx context.Context, s *store.Store, schema string) error {
-	applied, err := s.Migrations(ctx)
+	applied, err := s.Migrations.Applied(ctx)
 	if err != nil {
 		return fmt.Errorf("read the version of schema %s: %w", schema, err)
 	}

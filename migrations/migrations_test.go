@@ -70,13 +70,13 @@ func TestCheckTellsOldFromNewerFromIncompatible(t *testing.T) {
 
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
 	s := store.New(db, "tailrace")
-	applied, err := s.Migrate(t.Context(), laterRelease(addition))
+	applied, err := s.Migrations.Apply(t.Context(), laterRelease(addition))
 	require.NoError(t, err)
 	require.Len(t, applied, 1)
 	require.NoError(t, migrations.Check(t.Context(), db, cfg))
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
 
-	_, err = s.Migrate(t.Context(), laterRelease(addition, breakage, `DROP TABLE {schema}.added;`))
+	_, err = s.Migrations.Apply(t.Context(), laterRelease(addition, breakage, `DROP TABLE {schema}.added;`))
 	require.NoError(t, err)
 	for _, err := range []error{migrations.Check(t.Context(), db, cfg), migrations.Up(t.Context(), db, cfg)} {
 		require.ErrorIs(t, err, migrations.ErrIncompatible)
@@ -121,7 +121,7 @@ func TestUpgradeThatCannotGetItsLockGivesUpAndSaysWhy(t *testing.T) {
 	defer writer.Rollback()
 	testenv.Exec(t, writer, `SELECT tailrace.publish('t', NULL, NULL, NULL, '{}')`)
 
-	_, err = store.New(db, "tailrace").Migrate(t.Context(), laterRelease(addition, `ALTER TABLE {schema}.outbox_events ADD added text;`))
+	_, err = store.New(db, "tailrace").Migrations.Apply(t.Context(), laterRelease(addition, `ALTER TABLE {schema}.outbox_events ADD added text;`))
 	require.ErrorContains(t, err, "a long transaction")
 	require.Equal(t, migrations.Version(), testenv.Value[int](t, db, `SELECT max(version) FROM tailrace.migrations`))
 }

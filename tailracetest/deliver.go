@@ -86,14 +86,14 @@ func (e *Env) Replay() {
 	e.t.Helper()
 	ctx, cancel := e.begin()
 	defer cancel()
-	dead, err := e.store.EveryDeadLetter(ctx)
+	dead, err := e.store.Inbox.EveryDeadLetter(ctx)
 	e.must(err)
 	if len(dead) == 0 {
 		e.must(errors.New("there is no dead letter to replay"))
 	}
 	for _, m := range dead {
 		e.must(e.store.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx store.Tx) error {
-			_, err := e.store.ReplayMessages(ctx, tx, m.HandlerID, []string{m.ID})
+			_, err := e.store.Inbox.Replay(ctx, tx, m.HandlerID, []string{m.ID})
 			return err
 		}))
 	}
@@ -111,7 +111,7 @@ func (e *Env) mustBeRead(topic string) {
 // mustBeRouted keeps a test from passing on an event that every handler passed over.
 func (e *Env) mustBeRouted(ctx context.Context, event outbox.Event) {
 	e.t.Helper()
-	routed, err := e.store.Routed(ctx, event.Topic, event.Type)
+	routed, err := e.store.Handlers.Routed(ctx, event.Topic, event.Type)
 	e.must(err)
 	if !routed && event.Type != "" {
 		e.must(fmt.Errorf("no handler takes type %q from topic %q: add a route for it", event.Type, event.Topic))
@@ -128,7 +128,7 @@ func (e *Env) deliver(ctx context.Context, records []*record) {
 func (e *Env) settle(ctx context.Context) {
 	e.t.Helper()
 	for {
-		pending, err := e.store.HurryPending(ctx)
+		pending, err := e.store.Inbox.HurryPending(ctx)
 		e.must(cmp.Or(context.Cause(ctx), err))
 		if pending == (store.Pending{}) {
 			return

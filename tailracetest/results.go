@@ -62,7 +62,7 @@ func (e *Env) DeadLetters() []DeadLetter {
 
 func (e *Env) readDeadLetters() []DeadLetter {
 	e.t.Helper()
-	rows, err := e.store.EveryDeadLetter(context.Background())
+	rows, err := e.store.Inbox.EveryDeadLetter(context.Background())
 	e.must(err)
 	var dead []DeadLetter
 	for _, row := range rows {

@@ -43,14 +43,14 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		return fmt.Errorf("slot %s was lost or its publication changed, and the offsets that Kafka Connect keeps under that name "+
 			"could make a connector skip events: delete the old connector, and set TAILRACE_DEBEZIUM_SLOT to a new name", slot)
 	}
-	capture, err := s.Capture(ctx, string(config.SourceDebezium))
+	capture, err := s.Replication.Capture(ctx, string(config.SourceDebezium))
 	if err != nil {
 		return err
 	}
 	if err := capture.Check("TAILRACE_DATABASE_URL"); err != nil {
 		return err
 	}
-	revision, err := s.PublicationRevision(ctx)
+	revision, err := s.Debezium.PublicationRevision(ctx)
 	if err != nil {
 		return err
 	}
@@ -66,10 +66,10 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		return err
 	}
 	if err = awaitEarlier(ctx, s, cfg); err == nil {
-		err = s.EnableConnector(ctx, slot, revision)
+		err = s.Debezium.Enable(ctx, slot, revision)
 	}
 	if err != nil {
-		return errors.Join(err, s.DropSlot(context.WithoutCancel(ctx), slot))
+		return errors.Join(err, s.Replication.DropSlot(context.WithoutCancel(ctx), slot))
 	}
 	return nil
 }
@@ -81,7 +81,7 @@ func Disable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	if err != nil {
 		return err
 	}
-	capture, err := s.Capture(ctx, string(config.SourceDebezium))
+	capture, err := s.Replication.Capture(ctx, string(config.SourceDebezium))
 	if err != nil {
 		return err
 	}
@@ -89,13 +89,13 @@ func Disable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	if err := dropSlot(ctx, s, cmp.Or(current.Slot, Slot(cfg)), capture.Role); err != nil {
 		return err
 	}
-	return s.DisableConnector(ctx)
+	return s.Debezium.Disable(ctx)
 }
 
 // Audit records that actor has enabled or disabled the connector. It stands apart
 // from both, since a slot's changes take part in no transaction.
 func Audit(ctx context.Context, db *sql.DB, cfg config.Config, action, actor, reason string) error {
-	_, err := store.New(db, cfg.Schema).Audited(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
+	_, err := store.New(db, cfg.Schema).Audit.Change(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
 		return store.AuditEntry{Actor: actor, Action: action, Target: "slot=" + Slot(cfg), Reason: reason, Changed: 1}, nil
 	})
 	if err != nil {
@@ -113,12 +113,12 @@ func inspect(ctx context.Context, db *sql.DB, cfg config.Config) (config.Config,
 		return cfg, nil, store.Connector{}, err
 	}
 	s := store.New(db, cfg.Schema)
-	current, err := s.Connector(ctx)
+	current, err := s.Debezium.Connector(ctx)
 	return cfg, s, current, err
 }
 
 func createSlot(ctx context.Context, s *store.Store, slot, role string) error {
-	err := s.CreateSlot(ctx, slot)
+	err := s.Replication.CreateSlot(ctx, slot)
 	switch {
 	case err == nil:
 		return nil
@@ -133,7 +133,7 @@ func createSlot(ctx context.Context, s *store.Store, slot, role string) error {
 }
 
 func dropSlot(ctx context.Context, s *store.Store, slot, role string) error {
-	err := s.DropSlot(ctx, slot)
+	err := s.Replication.DropSlot(ctx, slot)
 	switch {
 	case err == nil:
 		return nil
@@ -146,14 +146,14 @@ func dropSlot(ctx context.Context, s *store.Store, slot, role string) error {
 // awaitEarlier returns once no event from before the slot can be in the outbox. A
 // commit can precede the slot and not be visible yet, while it waits for a standby.
 func awaitEarlier(ctx context.Context, s *store.Store, cfg config.Config) error {
-	mark, err := s.MarkOutbox(ctx)
+	mark, err := s.Outbox.Mark(ctx)
 	if err != nil {
 		return err
 	}
 	var last store.Earlier
 	for more := true; more; more = wait.Sleep(ctx, cfg.Forwarder.PollInterval) {
 		// A count that the deadline cut off would hide what was being waited for.
-		earlier, err := s.EarlierThan(context.WithoutCancel(ctx), mark)
+		earlier, err := s.Outbox.EarlierThan(context.WithoutCancel(ctx), mark)
 		switch {
 		case err != nil:
 			return err

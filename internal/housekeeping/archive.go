@@ -22,7 +22,7 @@ var (
 
 // archiveDay returns nil once the day, as it now is, has a durable archive.
 func (k *Keeper) archiveDay(ctx context.Context, day string, report *Report) error {
-	state, err := k.store.BeginArchive(ctx, day)
+	state, err := k.store.History.BeginArchive(ctx, day)
 	if err != nil || state.Archived {
 		return err
 	}
@@ -56,7 +56,7 @@ func (k *Keeper) archiveDay(ctx context.Context, day string, report *Report) err
 		return unwritten
 	}
 
-	if err := k.store.FinishArchive(ctx, day, state.Revision); err != nil {
+	if err := k.store.History.FinishArchive(ctx, day, state.Revision); err != nil {
 		return err
 	}
 	report.DaysArchived = append(report.DaysArchived, day)
@@ -82,7 +82,7 @@ func (k *Keeper) writeDay(ctx context.Context, day string, revision int64, w io.
 	lines := json.NewEncoder(compressed)
 	lines.SetEscapeHTML(false)
 	for last := (store.ArchivedEvent{}); ; {
-		page, err := k.store.ReadDay(ctx, day, last)
+		page, err := k.store.History.ReadDay(ctx, day, last)
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func (k *Keeper) writeDay(ctx context.Context, day string, revision int64, w io.
 			}
 		}
 	}
-	unchanged, err := k.store.DayUnchanged(ctx, day, revision)
+	unchanged, err := k.store.History.DayUnchanged(ctx, day, revision)
 	if err != nil {
 		return err
 	}

@@ -77,7 +77,7 @@ func TestAnArchiveHasEachEventOfItsDayOnceAndIsReadInBoundedPages(t *testing.T) 
 	f.pastDay(2, 5)
 	f.exec(`UPDATE tailrace.outbox_history SET payload = CASE seq WHEN 1 THEN convert_to(repeat('x', 5000000), 'UTF8') WHEN 2 THEN ''::bytea END
 		WHERE seq <= 3`)
-	page, err := store.New(f.service, "tailrace").ReadDay(t.Context(), day, store.ArchivedEvent{})
+	page, err := store.New(f.service, "tailrace").History.ReadDay(t.Context(), day, store.ArchivedEvent{})
 	require.NoError(t, err)
 	require.Equal(t, 1, len(page), "a page ends once it is large")
 
@@ -130,7 +130,7 @@ func TestAnEraseAtAnyPointOfArchivingIsNotUndone(t *testing.T) {
 				start, err := io.ReadAll(eraseAfter(content))
 				require.NoError(t, err)
 				require.NoError(t, s.InTx(ctx, nil, func(tx store.Tx) error {
-					_, err := s.Erase(ctx, tx, store.Erasure{AggregateID: "7"}, 100)
+					_, err := s.History.Erase(ctx, tx, store.Erasure{AggregateID: "7"}, 100)
 					return err
 				}))
 				return directory(dir).store(ctx, name, io.MultiReader(bytes.NewReader(start), content))

@@ -19,7 +19,7 @@ var errNoArchive = errors.New("this database's history is archived, and this pro
 
 // ExpiredDays lists the days of history that are past their retention.
 func (k *Keeper) ExpiredDays(ctx context.Context) ([]string, error) {
-	return k.store.ExpiredDays(ctx, max(k.cfg.Retention.History, settling))
+	return k.store.History.ExpiredDays(ctx, max(k.cfg.Retention.History, settling))
 }
 
 func (k *Keeper) expireHistory(ctx context.Context, report *Report) error {
@@ -62,7 +62,7 @@ func (k *Keeper) expireDay(ctx context.Context, day string, report *Report) erro
 		}
 	}
 	for attempt := 1; ; attempt++ {
-		err := k.store.DropDay(ctx, day)
+		err := k.store.History.DropDay(ctx, day)
 		if !errors.Is(err, store.ErrHistoryInUse) || attempt == k.dropAttempts {
 			return err
 		}

@@ -55,7 +55,7 @@ func TestTheDropFunctionTakesOnlyPastDaysOfHistory(t *testing.T) {
 	}
 
 	f.exec(`CREATE TABLE tailrace.outbox_history_20010101 AS SELECT 'detached, to be kept' AS note`)
-	require.NoError(t, store.New(f.service, "tailrace").DropDay(t.Context(), "2001-01-01"))
+	require.NoError(t, store.New(f.service, "tailrace").History.DropDay(t.Context(), "2001-01-01"))
 	require.Equal(t, 1, f.count(`tailrace.outbox_history_20010101`))
 
 	require.Zero(t, f.count(`pg_proc WHERE proname = 'drop_history' AND has_function_privilege('public', oid, 'EXECUTE')`))

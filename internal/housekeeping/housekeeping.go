@@ -96,7 +96,7 @@ func (k *Keeper) Run(ctx context.Context, failed func()) {
 func (k *Keeper) Pass(ctx context.Context) (report Report, err error) {
 	// Before the lease, so that its holder learns of the archive too.
 	if k.archive != nil {
-		if err := k.store.StartArchiving(ctx); err != nil {
+		if err := k.store.Housekeeping.StartArchiving(ctx); err != nil {
 			return report, fmt.Errorf("record that history is archived: %w", err)
 		}
 	}
@@ -110,7 +110,7 @@ func (k *Keeper) Pass(ctx context.Context) (report Report, err error) {
 func (k *Keeper) withLease(ctx context.Context, work func(context.Context) error) error {
 	holder := rand.Text()
 	hold := func(ctx context.Context) error {
-		held, err := k.store.HoldHousekeeping(ctx, holder, leaseTTL)
+		held, err := k.store.Housekeeping.Hold(ctx, holder, leaseTTL)
 		if err != nil {
 			return fmt.Errorf("hold the lease on the cleanup: %w", err)
 		}
@@ -137,7 +137,7 @@ func (k *Keeper) withLease(ctx context.Context, work func(context.Context) error
 		renewing.Wait()
 		releasing, cancel := wait.Linger(ctx, min(time.Second, k.cfg.ShutdownTimeout/2))
 		defer cancel()
-		_ = k.store.ReleaseHousekeeping(releasing, holder) // it runs out by itself
+		_ = k.store.Housekeeping.Release(releasing, holder) // it runs out by itself
 	}()
 	err := work(leased)
 	if err != nil && leased.Err() != nil {
@@ -147,19 +147,19 @@ func (k *Keeper) withLease(ctx context.Context, work func(context.Context) error
 }
 
 func (k *Keeper) extendHistory(ctx context.Context, report *Report) (err error) {
-	if report.DaysMade, err = k.store.ExtendHistory(ctx); err != nil {
+	if report.DaysMade, err = k.store.History.Extend(ctx); err != nil {
 		return fmt.Errorf("make the coming days of history: %w", err)
 	}
 	return nil
 }
 
 func (k *Keeper) expireInbox(ctx context.Context, report *Report) (err error) {
-	if _, err := k.store.ExpireProbation(ctx, probationKept); err != nil {
+	if _, err := k.store.Inbox.ExpireProbation(ctx, probationKept); err != nil {
 		return fmt.Errorf("expire probation rows: %w", err)
 	}
 	var batch store.Expired
 	for range k.batches {
-		if batch, err = k.store.ExpireInbox(ctx, k.cfg.Retention.Inbox, batch.Last, k.batchRows); err != nil {
+		if batch, err = k.store.Inbox.Expire(ctx, k.cfg.Retention.Inbox, batch.Last, k.batchRows); err != nil {
 			return fmt.Errorf("expire inbox rows: %w", err)
 		}
 		report.InboxRows += batch.Rows

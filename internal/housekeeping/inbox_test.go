@@ -66,7 +66,7 @@ func TestByDefaultARepeatIsKnownForLongerThanKafkaKeepsIt(t *testing.T) {
 		f.exec(`UPDATE tailrace.inbox SET resolved_at = now() - make_interval(secs => $1)`, age.Seconds())
 		f.pass(f.keeper(config.Retention{}))
 		require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) (err error) {
-			verdicts, err = s.Claim(t.Context(), tx, 1, []string{"m"}, []store.Lane{0}, time.Minute)
+			verdicts, err = s.Inbox.Claim(t.Context(), tx, 1, []string{"m"}, []store.Lane{0}, time.Minute)
 			return err
 		}))
 		return verdicts

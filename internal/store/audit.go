@@ -8,6 +8,9 @@ import (
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
+// Audit is the log of operators' changes.
+type Audit struct{ db *DB }
+
 // AuditEntry says who changed what, and why.
 type AuditEntry struct {
 	Actor  string
@@ -20,24 +23,24 @@ type AuditEntry struct {
 	IDs []string
 }
 
-// Audit records e in tx, the transaction that makes the change.
-func (s *Store) Audit(ctx context.Context, tx Tx, e AuditEntry) error {
-	_, err := s.execIn(ctx, tx, `INSERT INTO {schema}.audit (actor, action, target, reason, changed, ids) VALUES ($1, $2, $3, $4, $5, $6)`,
+// Record records e in tx, the transaction that makes the change.
+func (a *Audit) Record(ctx context.Context, tx Tx, e AuditEntry) error {
+	_, err := a.db.execIn(ctx, tx, `INSERT INTO {schema}.audit (actor, action, target, reason, changed, ids) VALUES ($1, $2, $3, $4, $5, $6)`,
 		text.Clip(e.Actor, maxErrorBytes), e.Action, text.Clip(e.Target, maxErrorBytes), text.Clip(e.Reason, maxErrorBytes),
 		e.Changed, pq.StringArray(e.IDs))
 	return err
 }
 
-// Audited runs change in a short transaction, with the audit entry that it
+// Change runs change in a short transaction, with the audit entry that it
 // returns unless that counts no change. After a deadlock it runs change again.
-func (s *Store) Audited(ctx context.Context, change func(context.Context, Tx) (AuditEntry, error)) (entry AuditEntry, err error) {
+func (a *Audit) Change(ctx context.Context, change func(context.Context, Tx) (AuditEntry, error)) (entry AuditEntry, err error) {
 	const attempts = 5
 	for range attempts {
-		err = s.short(ctx, func(ctx context.Context, tx Tx) error {
+		err = a.db.short(ctx, func(ctx context.Context, tx Tx) error {
 			if entry, err = change(ctx, tx); err != nil || entry.Changed == 0 {
 				return err
 			}
-			return s.Audit(ctx, tx, entry)
+			return a.Record(ctx, tx, entry)
 		})
 		if SQLState(err) != deadlockDetected {
 			break

@@ -7,6 +7,9 @@ import (
 	"github.com/lib/pq"
 )
 
+// Replication is the server's publications, slots and WAL.
+type Replication struct{ db *DB }
+
 // maxNameBytes is where PostgreSQL cuts a name off.
 const maxNameBytes = 63
 
@@ -82,7 +85,7 @@ func ExplainSlot(err error, role string) error {
 }
 
 // CreatePublications makes the sources' publications where they are missing.
-func (s *Store) CreatePublications(ctx context.Context) error {
-	_, err := s.exec(ctx, `SELECT {schema}.create_publications()`)
+func (r *Replication) CreatePublications(ctx context.Context) error {
+	_, err := r.db.exec(ctx, `SELECT {schema}.create_publications()`)
 	return err
 }

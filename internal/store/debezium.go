@@ -8,6 +8,9 @@ import (
 	"github.com/lib/pq"
 )
 
+// Debezium is the record of Debezium's slot.
+type Debezium struct{ db *DB }
+
 // Connector is the slot that Debezium is enabled on. The zero value means that it
 // is not enabled.
 type Connector struct {
@@ -21,48 +24,48 @@ type Connector struct {
 }
 
 // Connector describes Debezium's slot.
-func (s *Store) Connector(ctx context.Context) (Connector, error) {
-	c, err := get[Connector](ctx, s, `SELECT slot, whole, lost, active FROM {schema}.debezium_slot`)
+func (d *Debezium) Connector(ctx context.Context) (Connector, error) {
+	c, err := get[Connector](ctx, d.db, `SELECT slot, whole, lost, active FROM {schema}.debezium_slot`)
 	if errors.Is(err, sql.ErrNoRows) {
 		return Connector{}, nil
 	}
 	return c, err
 }
 
-// LoseConnector records that the slot's stream is broken, if it still is.
-func (s *Store) LoseConnector(ctx context.Context) error {
-	_, err := s.exec(ctx, `UPDATE {schema}.debezium d SET lost = true FROM {schema}.debezium_slot s WHERE s.slot = d.slot AND NOT s.whole`)
+// MarkLost records that the slot's stream is broken, if it still is.
+func (d *Debezium) MarkLost(ctx context.Context) error {
+	_, err := d.db.exec(ctx, `UPDATE {schema}.debezium d SET lost = true FROM {schema}.debezium_slot s WHERE s.slot = d.slot AND NOT s.whole`)
 	return err
 }
 
 // Capture describes the server for a source, "cdc" or "debezium".
-func (s *Store) Capture(ctx context.Context, source string) (c Capture, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.QueryRowContext(ctx, CaptureQuery(source, s.schema)).Scan(&c)
+func (r *Replication) Capture(ctx context.Context, source string) (c Capture, err error) {
+	err = r.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.QueryRowContext(ctx, CaptureQuery(source, r.db.schema)).Scan(&c)
 	})
 	return c, err
 }
 
 // CreateSlot makes a lasting slot. It waits for the open transactions that have
 // written, for as long as ctx lets it.
-func (s *Store) CreateSlot(ctx context.Context, slot string) error {
-	return s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
+func (r *Replication) CreateSlot(ctx context.Context, slot string) error {
+	return r.db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
 		_, err := tx.ExecContext(ctx, `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`, slot)
 		return err
 	})
 }
 
 // DropSlot drops this database's slot of that name, if it has one.
-func (s *Store) DropSlot(ctx context.Context, slot string) error {
-	_, err := s.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots
+func (r *Replication) DropSlot(ctx context.Context, slot string) error {
+	_, err := r.db.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots
 		WHERE slot_name = $1 AND database = current_database()`, slot)
 	return err
 }
 
-// MarkOutbox dates the sequence, as a renewal of the lease does.
-func (s *Store) MarkOutbox(ctx context.Context) (mark Mark, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		if err := tx.GetContext(ctx, &mark.Seq, s.sql(lastSeq)); err != nil {
+// Mark dates the sequence, as a renewal of the lease does.
+func (o *Outbox) Mark(ctx context.Context) (mark Mark, err error) {
+	err = o.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		if err := tx.GetContext(ctx, &mark.Seq, o.db.sql(lastSeq)); err != nil {
 			return err
 		}
 		return tx.GetContext(ctx, &mark.Xid, `SELECT pg_current_xact_id()::text`)
@@ -79,8 +82,8 @@ type Earlier struct {
 }
 
 // EarlierThan counts the events up to mark that are still in the outbox.
-func (s *Store) EarlierThan(ctx context.Context, mark Mark) (Earlier, error) {
-	return get[Earlier](ctx, s, `
+func (o *Outbox) EarlierThan(ctx context.Context, mark Mark) (Earlier, error) {
+	return get[Earlier](ctx, o.db, `
 		SELECT count(*) AS unsent, (SELECT count(*) FROM`+failedEvents+`WHERE f.seq <= $1) AS failed,
 			pg_snapshot_xmin(pg_current_snapshot())::text::bigint <= $2 AS open
 		FROM {schema}.outbox_events WHERE seq <= $1`, mark.Seq, mark.Xid)
@@ -88,14 +91,14 @@ func (s *Store) EarlierThan(ctx context.Context, mark Mark) (Earlier, error) {
 
 // PublicationRevision returns a text that changes with each change to Debezium's
 // publication, or "" if that does not name the outbox.
-func (s *Store) PublicationRevision(ctx context.Context) (string, error) {
-	return get[string](ctx, s, `SELECT coalesce((SELECT revision FROM {schema}.debezium_publication), '')`)
+func (d *Debezium) PublicationRevision(ctx context.Context) (string, error) {
+	return get[string](ctx, d.db, `SELECT coalesce((SELECT revision FROM {schema}.debezium_publication), '')`)
 }
 
-// EnableConnector vouches for slot, in place of one that was lost, for as long as
+// Enable vouches for slot, in place of one that was lost, for as long as
 // the publication keeps the revision that it had before the slot was made.
-func (s *Store) EnableConnector(ctx context.Context, slot, revision string) error {
-	n, err := s.exec(ctx, `
+func (d *Debezium) Enable(ctx context.Context, slot, revision string) error {
+	n, err := d.db.exec(ctx, `
 		INSERT INTO {schema}.debezium (slot, publication) SELECT $1, revision FROM {schema}.debezium_publication WHERE revision = $2
 		ON CONFLICT (only_row) DO UPDATE SET slot = excluded.slot, publication = excluded.publication, lost = false`, slot, revision)
 	if err == nil && n == 0 {
@@ -104,9 +107,9 @@ func (s *Store) EnableConnector(ctx context.Context, slot, revision string) erro
 	return err
 }
 
-// DisableConnector forgets the slot.
-func (s *Store) DisableConnector(ctx context.Context) error {
-	_, err := s.exec(ctx, `DELETE FROM {schema}.debezium`)
+// Disable forgets the slot.
+func (d *Debezium) Disable(ctx context.Context) error {
+	_, err := d.db.exec(ctx, `DELETE FROM {schema}.debezium`)
 	return err
 }
 

@@ -9,9 +9,9 @@ type Committed struct {
 }
 
 // CommittedAfter lists the lowest events above seq, at most limit of them.
-func (s *Store) CommittedAfter(ctx context.Context, seq int64, limit int) (events []Committed, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &events, s.sql(`
+func (o *Outbox) CommittedAfter(ctx context.Context, seq int64, limit int) (events []Committed, err error) {
+	err = o.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &events, o.db.sql(`
 			SELECT seq, coalesce(octet_length(payload), 0) AS payload_bytes
 			FROM {schema}.outbox_events WHERE seq > $1 ORDER BY seq LIMIT $2`), seq, limit)
 	})
@@ -26,8 +26,8 @@ type LogPosition struct {
 
 // LogEnd returns a position past the commit of everything that has been seen. It
 // is where WAL is inserted, because a commit can be seen before it is written.
-func (s *Store) LogEnd(ctx context.Context) (LogPosition, error) {
-	return get[LogPosition](ctx, s,
+func (r *Replication) LogEnd(ctx context.Context) (LogPosition, error) {
+	return get[LogPosition](ctx, r.db,
 		`SELECT pg_current_wal_insert_lsn()::text AS lsn, `+micros("clock_timestamp()")+` AS micros`)
 }
 
@@ -36,15 +36,15 @@ func (s *Store) LogEnd(ctx context.Context) (LogPosition, error) {
 //
 // The time keeps out an event that got one of those numbers anew, after a crash
 // that lost commits.
-func (s *Store) MoveConfirmed(ctx context.Context, fence int64, ranges []Range, position LogPosition, keepPayloads bool) (confirmed bool, err error) {
+func (o *Outbox) MoveConfirmed(ctx context.Context, fence int64, ranges []Range, position LogPosition, keepPayloads bool) (confirmed bool, err error) {
 	los, his := bounds(ranges, Unbounded)
-	err = s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		err := tx.GetContext(ctx, &confirmed, s.sql(`
+	err = o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
+		err := tx.GetContext(ctx, &confirmed, o.db.sql(`
 			SELECT EXISTS (SELECT FROM {schema}.debezium_slot WHERE whole AND confirmed_flush_lsn >= $1::text::pg_lsn)`), position.LSN)
 		if err != nil || !confirmed {
 			return err
 		}
-		err = s.move(ctx, tx, `
+		err = o.move(ctx, tx, `
 			WITH moved AS (
 				DELETE FROM {schema}.outbox_events USING unnest($1::bigint[], $2::bigint[]) AS run (lo, hi)
 				WHERE seq BETWEEN run.lo AND run.hi AND `+micros("created_at")+` <= $3::bigint
@@ -56,7 +56,7 @@ func (s *Store) MoveConfirmed(ctx context.Context, fence int64, ranges []Range, 
 			return err
 		}
 		// While the two overlap, the connector can send what a forwarder was refused.
-		return s.forgetFailures(ctx, tx)
+		return o.forgetFailures(ctx, tx)
 	})
 	return confirmed, err
 }

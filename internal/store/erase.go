@@ -39,8 +39,8 @@ type ErasureSurvey struct {
 }
 
 // SurveyErasure counts in one snapshot, so that a row on the move is not missed.
-func (s *Store) SurveyErasure(ctx context.Context, e Erasure) (ErasureSurvey, error) {
-	return get[ErasureSurvey](ctx, s, `SELECT
+func (h *History) SurveyErasure(ctx context.Context, e Erasure) (ErasureSurvey, error) {
+	return get[ErasureSurvey](ctx, h.db, `SELECT
 		EXISTS (SELECT FROM {schema}.outbox_history WHERE`+eventOfErasure+`) OR EXISTS (SELECT FROM {schema}.inbox WHERE`+messageOfErasure+`)
 			OR EXISTS (SELECT FROM {schema}.outbox_events WHERE`+eventOfErasure+`) AS known,
 		(SELECT count(*) FROM {schema}.outbox_history WHERE`+erasableEvent+`) AS events,
@@ -55,8 +55,8 @@ func (s *Store) SurveyErasure(ctx context.Context, e Erasure) (ErasureSurvey, er
 // Erase removes the payloads and headers of about most events in history, and as
 // many discarded messages, in the caller's transaction. A tombstone stays one.
 // The days that it touches get a new revision, which outdates their archives.
-func (s *Store) Erase(ctx context.Context, tx Tx, e Erasure, most int) (erased Erased, err error) {
-	err = tx.GetContext(ctx, &erased, s.sql(`
+func (h *History) Erase(ctx context.Context, tx Tx, e Erasure, most int) (erased Erased, err error) {
+	err = tx.GetContext(ctx, &erased, h.db.sql(`
 		WITH events AS (
 			UPDATE {schema}.outbox_history SET erased = erased OR payload IS NOT NULL, payload = NULL, headers = NULL
 			WHERE`+erasableEvent+`AND seq <= (SELECT max(seq) FROM (
@@ -76,7 +76,7 @@ func (s *Store) Erase(ctx context.Context, tx Tx, e Erasure, most int) (erased E
 }
 
 // ArchivedDays lists the days of which an archive was ever begun, in order.
-func (s *Store) ArchivedDays(ctx context.Context) ([]string, error) {
-	return get[pq.StringArray](ctx, s, `
+func (h *History) ArchivedDays(ctx context.Context) ([]string, error) {
+	return get[pq.StringArray](ctx, h.db, `
 		SELECT ARRAY (SELECT to_char(day, 'YYYY-MM-DD') FROM {schema}.history_days WHERE archive_begun_at IS NOT NULL ORDER BY day)`)
 }

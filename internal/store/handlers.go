@@ -9,9 +9,12 @@ import (
 	"github.com/lib/pq"
 )
 
-// HandlerID returns the id of a handler's name, and records the name if it is new.
-func (s *Store) HandlerID(ctx context.Context, name string) (int32, error) {
-	return get[int32](ctx, s, `SELECT {schema}.handler_id($1)`, name)
+// Handlers is the handlers, their names and the topics that they subscribe to.
+type Handlers struct{ db *DB }
+
+// ID returns the id of a handler's name, and records the name if it is new.
+func (h *Handlers) ID(ctx context.Context, name string) (int32, error) {
+	return get[int32](ctx, h.db, `SELECT {schema}.handler_id($1)`, name)
 }
 
 // KnownName is a name that a handler has, or has had.
@@ -39,26 +42,26 @@ type Registration struct {
 	Types   TopicTypes
 	FromNow bool
 
-	// RegisterHandlers fills in these, as they were fixed the first time.
+	// Register fills in these, as they were fixed the first time.
 	Group   string
 	StartAt map[string]time.Time // by topic, where it skips the past
 }
 
-// RegisterHandlers records the whole set of a service's handlers, and retires the
+// Register records the whole set of a service's handlers, and retires the
 // others of that service. With no other registration under way, it first calls
 // identify, which sets the Handler of each or refuses the set.
-func (s *Store) RegisterHandlers(ctx context.Context, service string, set []*Registration,
+func (h *Handlers) Register(ctx context.Context, service string, set []*Registration,
 	identify func(service string, known []KnownName) error,
 ) error {
-	return s.short(ctx, func(ctx context.Context, tx Tx) error {
-		if _, err := s.execIn(ctx, tx, `SELECT {schema}.lock_handlers()`); err != nil {
+	return h.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		if _, err := h.db.execIn(ctx, tx, `SELECT {schema}.lock_handlers()`); err != nil {
 			return err
 		}
-		if err := tx.GetContext(ctx, &service, s.sql(`SELECT coalesce(nullif($1, ''), {schema}.default_service())`), service); err != nil {
+		if err := tx.GetContext(ctx, &service, h.db.sql(`SELECT coalesce(nullif($1, ''), {schema}.default_service())`), service); err != nil {
 			return err
 		}
 		var known []KnownName
-		err := tx.SelectContext(ctx, &known, s.sql(`
+		err := tx.SelectContext(ctx, &known, h.db.sql(`
 			SELECT n.name, n.handler_id, n.services, h.name = n.name AND h.retired_at IS NULL AS current,
 				(SELECT jsonb_object_agg(topic, event_types) FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS types
 			FROM {schema}.handler_names n JOIN {schema}.handlers h ON h.id = n.handler_id ORDER BY n.name`))
@@ -70,25 +73,25 @@ func (s *Store) RegisterHandlers(ctx context.Context, service string, set []*Reg
 		}
 		present := pq.Int32Array{}
 		for _, r := range set {
-			if err := s.register(ctx, tx, service, r); err != nil {
+			if err := h.register(ctx, tx, service, r); err != nil {
 				return err
 			}
 			present = append(present, r.Handler)
 		}
-		_, err = s.execIn(ctx, tx, `
+		_, err = h.db.execIn(ctx, tx, `
 			UPDATE {schema}.handlers h SET retired_at = now() FROM {schema}.handler_names n
 			WHERE n.name = h.name AND n.services[cardinality(n.services)] = $1 AND h.id <> ALL ($2) AND h.retired_at IS NULL`, service, present)
 		return err
 	})
 }
 
-func (s *Store) register(ctx context.Context, tx Tx, service string, r *Registration) error {
+func (h *Handlers) register(ctx context.Context, tx Tx, service string, r *Registration) error {
 	if r.Handler == 0 {
-		if err := tx.GetContext(ctx, &r.Handler, s.sql(`SELECT {schema}.handler_id($1)`), r.Name); err != nil {
+		if err := tx.GetContext(ctx, &r.Handler, h.db.sql(`SELECT {schema}.handler_id($1)`), r.Name); err != nil {
 			return err
 		}
 	}
-	err := tx.GetContext(ctx, &r.Group, s.sql(`
+	err := tx.GetContext(ctx, &r.Group, h.db.sql(`
 		WITH named AS (
 			INSERT INTO {schema}.handler_names AS n (name, handler_id, services) VALUES ($2::text, $1, ARRAY[$3::text])
 			ON CONFLICT (name) DO UPDATE SET services = array_remove(n.services, $3::text) || $3::text),
@@ -102,7 +105,7 @@ func (s *Store) register(ctx context.Context, tx Tx, service string, r *Registra
 	r.StartAt = map[string]time.Time{}
 	for topic, types := range r.Types {
 		var start sql.NullInt64
-		err := tx.GetContext(ctx, &start, s.sql(`
+		err := tx.GetContext(ctx, &start, h.db.sql(`
 			INSERT INTO {schema}.handler_topics (handler_id, topic, event_types, start_at) VALUES ($1, $2, $3, CASE WHEN $4 THEN now() END)
 			ON CONFLICT (handler_id, topic) DO UPDATE SET event_types = excluded.event_types, retired = false
 			RETURNING `+micros("start_at")), r.Handler, topic, pq.StringArray(types), r.FromNow)
@@ -118,12 +121,12 @@ func (s *Store) register(ctx context.Context, tx Tx, service string, r *Registra
 
 // FixStart stores the offsets at which a handler starts on a topic, unless some
 // are stored already, and returns those that are.
-func (s *Store) FixStart(ctx context.Context, handler int32, topic string, offsets map[int32]int64) (fixed map[int32]int64, err error) {
+func (h *Handlers) FixStart(ctx context.Context, handler int32, topic string, offsets map[int32]int64) (fixed map[int32]int64, err error) {
 	proposed, err := json.Marshal(offsets)
 	if err != nil {
 		return nil, err
 	}
-	stored, err := get[[]byte](ctx, s, `
+	stored, err := get[[]byte](ctx, h.db, `
 		UPDATE {schema}.handler_topics SET start_offsets = coalesce(start_offsets, $3)
 		WHERE handler_id = $1 AND topic = $2 RETURNING start_offsets`, handler, topic, string(proposed))
 	if err != nil {

@@ -15,12 +15,12 @@ func TestGoAndSQLMeanOneHandlerByANameAndByItsNewName(t *testing.T) {
 		return testenv.Value[bool](t, db, `SELECT tailrace.claim($1, $2)`, handler, id)
 	}
 	require.True(t, claim("billing", "m"))
-	id, err := s.HandlerID(t.Context(), "billing")
+	id, err := s.Handlers.ID(t.Context(), "billing")
 	require.NoError(t, err)
 	require.Equal(t, id, testenv.Value[int32](t, db, `SELECT handler_id FROM tailrace.inbox`))
 
 	renamed := []*store.Registration{{Name: "invoicing", Handler: id}}
-	require.NoError(t, s.RegisterHandlers(t.Context(), "shop", renamed, func(string, []store.KnownName) error { return nil }))
+	require.NoError(t, s.Handlers.Register(t.Context(), "shop", renamed, func(string, []store.KnownName) error { return nil }))
 	require.False(t, claim("invoicing", "m"))
 	require.False(t, claim("billing", "m"))
 }
@@ -35,7 +35,7 @@ func TestGoHandlerGetsTheIDOfAFirstClaimThatIsStillOpen(t *testing.T) {
 
 		registered := make(chan error, 1)
 		go func() {
-			_, err := s.HandlerID(t.Context(), end)
+			_, err := s.Handlers.ID(t.Context(), end)
 			registered <- err
 		}()
 		testenv.Until(t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
@@ -52,8 +52,8 @@ func TestGoHandlerGetsTheIDOfAFirstClaimThatIsStillOpen(t *testing.T) {
 
 func TestHandlerWhoseNameHashesLikeAnothersIsRefused(t *testing.T) {
 	_, s := migrated(t)
-	_, err := s.HandlerID(t.Context(), "h2579")
+	_, err := s.Handlers.ID(t.Context(), "h2579")
 	require.NoError(t, err)
-	_, err = s.HandlerID(t.Context(), "h74989")
+	_, err = s.Handlers.ID(t.Context(), "h74989")
 	require.ErrorContains(t, err, "same id as 'h2579'")
 }

@@ -9,6 +9,9 @@ import (
 	"github.com/lib/pq"
 )
 
+// History is the events that have left the outbox, in a partition for each day.
+type History struct{ db *DB }
+
 // Ack is the broker's word that it has an event. A broker with no partitions or
 // offsets gives -1 for them.
 type Ack struct {
@@ -39,7 +42,7 @@ func historyValues(keep string) string {
 // This is most of the forwarder's cost. Each run of consecutive numbers is one
 // index scan, whose rows find their acks by subscript, which takes a quarter less
 // time than a join that looks up each row. It sorts acks.
-func (s *Store) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keepPayloads bool) error {
+func (o *Outbox) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keepPayloads bool) error {
 	slices.SortFunc(acks, func(a, b Ack) int { return cmp.Compare(a.Seq, b.Seq) })
 	var los, his, firsts pq.Int64Array
 	created, partitions, offsets := make(pq.Int64Array, len(acks)), make(pq.Int32Array, len(acks)), make(pq.Int64Array, len(acks))
@@ -49,8 +52,8 @@ func (s *Store) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keep
 		}
 		his[len(his)-1], created[i], partitions[i], offsets[i] = a.Seq, a.CreatedAt.UnixMicro(), a.Partition, a.Offset
 	}
-	return s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		return s.move(ctx, tx, `
+	return o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
+		return o.move(ctx, tx, `
 			WITH moved AS (
 				DELETE FROM {schema}.outbox_events USING unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS run (lo, hi, first)
 				WHERE seq BETWEEN run.lo AND run.hi AND `+micros("created_at")+` = ($4::bigint[])[seq - run.lo + run.first]
@@ -64,15 +67,15 @@ func (s *Store) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keep
 
 // move runs a statement that takes runs of numbers to history. With the outbox
 // held in memory, the server would compare every row of it with every run.
-func (s *Store) move(ctx context.Context, tx Tx, statement string, args ...any) error {
+func (o *Outbox) move(ctx context.Context, tx Tx, statement string, args ...any) error {
 	if _, err := tx.ExecContext(ctx, `SET LOCAL enable_material = off; SET LOCAL work_mem = '16MB'`); err != nil {
 		return err
 	}
-	_, err := s.execIn(ctx, tx, statement, args...)
+	_, err := o.db.execIn(ctx, tx, statement, args...)
 	return err
 }
 
-// ExtendHistory makes the partitions for the coming week, and counts the new ones.
-func (s *Store) ExtendHistory(ctx context.Context) (int, error) {
-	return get[int](ctx, s, `SELECT {schema}.extend_history()`)
+// Extend makes the partitions for the coming week, and counts the new ones.
+func (h *History) Extend(ctx context.Context) (int, error) {
+	return get[int](ctx, h.db, `SELECT {schema}.extend_history()`)
 }

@@ -18,8 +18,8 @@ var (
 
 // ExpiredDays lists the days of history that ended longer than keep ago, by the
 // database's clock, the oldest first.
-func (s *Store) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, error) {
-	return get[pq.StringArray](ctx, s, `
+func (h *History) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, error) {
+	return get[pq.StringArray](ctx, h.db, `
 		SELECT array_agg(to_char(day, 'YYYY-MM-DD') ORDER BY day)
 		FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid,
 			to_date(substring(c.relname FROM '^outbox_history_([0-9]{8})$'), 'YYYYMMDD') AS day
@@ -28,11 +28,11 @@ func (s *Store) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, 
 }
 
 // DropDay drops a past day of history, or returns ErrHistoryInUse or ErrNotArchived.
-func (s *Store) DropDay(ctx context.Context, day string) error {
-	err := s.short(ctx, func(ctx context.Context, tx Tx) error {
+func (h *History) DropDay(ctx context.Context, day string) error {
+	err := h.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The commit travels with the call, so that the server never holds the lock
 		// on history while it waits for this process. That rules out a parameter.
-		_, err := tx.ExecContext(ctx, s.sql(`SELECT {schema}.drop_history(`)+pq.QuoteLiteral(day)+`); COMMIT AND CHAIN`)
+		_, err := tx.ExecContext(ctx, h.db.sql(`SELECT {schema}.drop_history(`)+pq.QuoteLiteral(day)+`); COMMIT AND CHAIN`)
 		return err
 	})
 	switch SQLState(err) {
@@ -55,24 +55,24 @@ type DayState struct {
 }
 
 // BeginArchive notes that the day is about to leave the database, and returns its state.
-func (s *Store) BeginArchive(ctx context.Context, day string) (DayState, error) {
-	return get[DayState](ctx, s, `
+func (h *History) BeginArchive(ctx context.Context, day string) (DayState, error) {
+	return get[DayState](ctx, h.db, `
 		INSERT INTO {schema}.history_days AS d (day, archive_begun_at) VALUES ($1::text::date, now())
 		ON CONFLICT (day) DO UPDATE SET archive_begun_at = coalesce(d.archive_begun_at, now())
 		RETURNING {schema}.default_service() AS outbox, revision, archived_revision IS NOT DISTINCT FROM revision AS archived`, day)
 }
 
 // DayUnchanged reports whether the day is still in history, at this revision.
-func (s *Store) DayUnchanged(ctx context.Context, day string, revision int64) (bool, error) {
-	return get[bool](ctx, s, `
+func (h *History) DayUnchanged(ctx context.Context, day string, revision int64) (bool, error) {
+	return get[bool](ctx, h.db, `
 		SELECT EXISTS (
 			SELECT FROM {schema}.history_days WHERE day = $1::text::date AND revision = $2
 				AND pg_partition_root(to_regclass('{schema}.outbox_history_' || to_char(day, 'YYYYMMDD'))) IS NOT NULL)`, day, revision)
 }
 
 // FinishArchive records that a durable archive holds this revision of the day.
-func (s *Store) FinishArchive(ctx context.Context, day string, revision int64) error {
-	_, err := s.exec(ctx, `UPDATE {schema}.history_days SET archived_revision = $2 WHERE day = $1::text::date`, day, revision)
+func (h *History) FinishArchive(ctx context.Context, day string, revision int64) error {
+	_, err := h.db.exec(ctx, `UPDATE {schema}.history_days SET archived_revision = $2 WHERE day = $1::text::date`, day, revision)
 	return err
 }
 
@@ -108,13 +108,13 @@ func (r rawJSON) MarshalJSON() ([]byte, error) { return []byte(r), nil }
 // ReadDay returns the day's next events after the given one, in the order of id
 // and number: up to 1,000, and no more once they come to 4 MiB. The id has the
 // only index that covers every row.
-func (s *Store) ReadDay(ctx context.Context, day string, after ArchivedEvent) (page []ArchivedEvent, err error) {
+func (h *History) ReadDay(ctx context.Context, day string, after ArchivedEvent) (page []ArchivedEvent, err error) {
 	start, err := time.Parse(time.DateOnly, day)
 	if err != nil {
 		return nil, err
 	}
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &page, s.sql(`
+	err = h.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &page, h.db.sql(`
 			SELECT id, seq, topic, aggregate_type, aggregate_id, event_type, source, content_type, correlation_id, causation_id,
 				traceparent, created_at AT TIME ZONE 'UTC' AS created_at, finished_at AT TIME ZONE 'UTC' AS finished_at,
 				discarded, error, broker_partition, broker_offset, erased, coalesce(headers::text, 'null') AS headers, payload

@@ -5,30 +5,33 @@ import (
 	"time"
 )
 
-// HoldHousekeeping takes or extends the right to do housekeeping, and reports
+// Housekeeping is the one row that says who cleans up, and whether history is archived.
+type Housekeeping struct{ db *DB }
+
+// Hold takes or extends the right to do housekeeping, and reports
 // false if it is another's.
-func (s *Store) HoldHousekeeping(ctx context.Context, holder string, ttl time.Duration) (bool, error) {
-	n, err := s.exec(ctx, `
+func (h *Housekeeping) Hold(ctx context.Context, holder string, ttl time.Duration) (bool, error) {
+	n, err := h.db.exec(ctx, `
 		UPDATE {schema}.housekeeping SET holder = $1, expires_at = clock_timestamp() + make_interval(secs => $2)
 		WHERE holder IS NULL OR holder = $1 OR expires_at < clock_timestamp()`, holder, ttl.Seconds())
 	return n > 0, err
 }
 
-// ReleaseHousekeeping frees the right if it is still holder's.
-func (s *Store) ReleaseHousekeeping(ctx context.Context, holder string) error {
-	_, err := s.exec(ctx, `UPDATE {schema}.housekeeping SET holder = NULL, expires_at = NULL WHERE holder = $1`, holder)
+// Release frees the right if it is still holder's.
+func (h *Housekeeping) Release(ctx context.Context, holder string) error {
+	_, err := h.db.exec(ctx, `UPDATE {schema}.housekeeping SET holder = NULL, expires_at = NULL WHERE holder = $1`, holder)
 	return err
 }
 
 // StartArchiving makes a day of history need an archive to be dropped.
-func (s *Store) StartArchiving(ctx context.Context) error {
-	_, err := s.exec(ctx, `UPDATE {schema}.housekeeping SET archiving = true WHERE NOT archiving`)
+func (h *Housekeeping) StartArchiving(ctx context.Context) error {
+	_, err := h.db.exec(ctx, `UPDATE {schema}.housekeeping SET archiving = true WHERE NOT archiving`)
 	return err
 }
 
 // StopArchiving undoes StartArchiving in tx, and returns 1 if that was a change.
-func (s *Store) StopArchiving(ctx context.Context, tx Tx) (int, error) {
-	n, err := s.execIn(ctx, tx, `UPDATE {schema}.housekeeping SET archiving = false WHERE archiving`)
+func (h *Housekeeping) StopArchiving(ctx context.Context, tx Tx) (int, error) {
+	n, err := h.db.execIn(ctx, tx, `UPDATE {schema}.housekeeping SET archiving = false WHERE archiving`)
 	return int(n), err
 }
 
@@ -40,11 +43,11 @@ type Expired struct {
 	Last time.Time `db:"last"`
 }
 
-// ExpireInbox deletes up to most rows that were resolved at or after from, and
+// Expire deletes up to most rows that were resolved at or after from, and
 // longer than keep ago. A row with a due_at stays while its lane has a message
 // that it has yet to release.
-func (s *Store) ExpireInbox(ctx context.Context, keep time.Duration, from time.Time, most int) (Expired, error) {
-	return get[Expired](ctx, s, `
+func (in *Inbox) Expire(ctx context.Context, keep time.Duration, from time.Time, most int) (Expired, error) {
+	return get[Expired](ctx, in.db, `
 		WITH gone AS (
 			DELETE FROM {schema}.inbox WHERE ctid = ANY (ARRAY (
 				SELECT ctid FROM {schema}.inbox i
@@ -56,7 +59,7 @@ func (s *Store) ExpireInbox(ctx context.Context, keep time.Duration, from time.T
 }
 
 // ExpireProbation deletes the marks that were last set longer than keep ago.
-func (s *Store) ExpireProbation(ctx context.Context, keep time.Duration) (int, error) {
-	n, err := s.exec(ctx, `DELETE FROM {schema}.inbox_probation WHERE started_at < now() - make_interval(secs => $1)`, keep.Seconds())
+func (in *Inbox) ExpireProbation(ctx context.Context, keep time.Duration) (int, error) {
+	n, err := in.db.exec(ctx, `DELETE FROM {schema}.inbox_probation WHERE started_at < now() - make_interval(secs => $1)`, keep.Seconds())
 	return int(n), err
 }

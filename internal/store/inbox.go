@@ -11,6 +11,9 @@ import (
 	"github.com/lib/pq"
 )
 
+// Inbox is what each handler has done with each message.
+type Inbox struct{ db *DB }
+
 // Lane stands for one handler's messages of one topic and key, which go in
 // order. The zero Lane is no lane: such a message waits for no other.
 type Lane int64
@@ -43,9 +46,9 @@ const (
 //
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
-func (s *Store) Claim(ctx context.Context, tx Tx, handler int32, ids []string, lanes []Lane, patience time.Duration) ([]Verdict, error) {
+func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, ids []string, lanes []Lane, patience time.Duration) ([]Verdict, error) {
 	var verdicts []byte
-	err := tx.QueryRowContext(ctx, s.sql(`SELECT {schema}.inbox_claim($1, $2, $3, $4)`),
+	err := tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_claim($1, $2, $3, $4)`),
 		handler, pq.StringArray(ids), laneArray(lanes), milliseconds(patience)).Scan(&verdicts)
 	list := make([]Verdict, len(verdicts))
 	for i, v := range verdicts {
@@ -67,9 +70,9 @@ func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1)
 
 // ClaimParked records parked messages as applied in tx, and reports whether all
 // were still parked. If not, tx must be rolled back.
-func (s *Store) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []string, patience time.Duration) (bool, error) {
+func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []string, patience time.Duration) (bool, error) {
 	var claimed int
-	err := tx.QueryRowContext(ctx, s.sql(`
+	err := tx.QueryRowContext(ctx, in.db.sql(`
 		WITH claimed AS (
 			UPDATE {schema}.inbox SET state = 'applied', resolved_at = now(), attempts = attempts + 1,
 				running = NULL, crashes = NULL, key = NULL, uuid = NULL, headers = NULL, payload = NULL
@@ -83,9 +86,9 @@ func (s *Store) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []str
 // StartProbation notes that this process is about to try the first of ids that
 // the inbox does not know. It returns that id and how many processes have now
 // started on it, or "" if all are known.
-func (s *Store) StartProbation(ctx context.Context, handler int32, ids []string, process int64) (id string, starts int, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.QueryRowContext(ctx, s.sql(`
+func (in *Inbox) StartProbation(ctx context.Context, handler int32, ids []string, process int64) (id string, starts int, err error) {
+	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.QueryRowContext(ctx, in.db.sql(`
 			INSERT INTO {schema}.inbox_probation AS p (handler_id, message_id, starts, process)
 			SELECT $1, m.id, 1, $3 FROM unnest($2::text[]) WITH ORDINALITY AS m (id, n)
 			WHERE (SELECT true FROM {schema}.inbox i WHERE i.message_id = m.id AND i.handler_id = $1) IS NULL
@@ -101,7 +104,7 @@ func (s *Store) StartProbation(ctx context.Context, handler int32, ids []string,
 }
 
 // EndProbation notes that the process has outlived the message.
-func (s *Store) EndProbation(ctx context.Context, handler int32, id string) error {
-	_, err := s.exec(ctx, `DELETE FROM {schema}.inbox_probation WHERE handler_id = $1 AND message_id = $2`, handler, id)
+func (in *Inbox) EndProbation(ctx context.Context, handler int32, id string) error {
+	_, err := in.db.exec(ctx, `DELETE FROM {schema}.inbox_probation WHERE handler_id = $1 AND message_id = $2`, handler, id)
 	return err
 }

@@ -10,20 +10,20 @@ import (
 // This file has the changes that an operator can make to stuck messages. Each
 // runs in the caller's READ COMMITTED transaction, and returns the ids it changed.
 
-// ReplayMessages gives a handler's dead letters a new round of attempts, and
+// Replay gives a handler's dead letters a new round of attempts, and
 // brings forward the next attempt of those that are parked.
-func (s *Store) ReplayMessages(ctx context.Context, tx Tx, handler int32, ids []string) (changed []string, err error) {
+func (in *Inbox) Replay(ctx context.Context, tx Tx, handler int32, ids []string) (changed []string, err error) {
 	var lanes []Lane
-	err = tx.SelectContext(ctx, &lanes, s.sql(`
+	err = tx.SelectContext(ctx, &lanes, in.db.sql(`
 		SELECT DISTINCT lane FROM {schema}.inbox WHERE handler_id = $1 AND message_id = ANY ($2) AND lane IS NOT NULL`),
 		handler, pq.StringArray(ids))
 	if err != nil {
 		return nil, err
 	}
-	if err := s.lockLanes(ctx, tx, lanes); err != nil {
+	if err := in.lockLanes(ctx, tx, lanes); err != nil {
 		return nil, err
 	}
-	err = tx.SelectContext(ctx, &changed, s.sql(`
+	err = tx.SelectContext(ctx, &changed, in.db.sql(`
 		UPDATE {schema}.inbox SET state = 'parked', crashes = NULL, attempts = CASE WHEN state = 'dead' THEN 0 ELSE attempts END,
 			due_at = CASE WHEN lane IS NULL OR state = 'parked' THEN now() END
 		WHERE handler_id = $1 AND message_id = ANY ($2)
@@ -32,25 +32,25 @@ func (s *Store) ReplayMessages(ctx context.Context, tx Tx, handler int32, ids []
 	if err != nil {
 		return nil, err
 	}
-	return changed, s.wakeLanes(ctx, tx, lanes, time.Duration(0))
+	return changed, in.wakeLanes(ctx, tx, lanes, time.Duration(0))
 }
 
-// DiscardMessages gives up on a handler's dead or parked messages. Each keeps its
+// Discard gives up on a handler's dead or parked messages. Each keeps its
 // bytes until its row expires. The due_at has a drainer move its lane on. One that
 // is being tried is left, as its outside call may be about to succeed. So are the
 // held ones of its lane, which the drainer goes on to before it settles the first.
-func (s *Store) DiscardMessages(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
-	return s.discardMessages(ctx, tx, handler, ids, false)
+func (in *Inbox) Discard(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
+	return in.discard(ctx, tx, handler, ids, false)
 }
 
-// DiscardDeadLetters is DiscardMessages for those that are still dead, and so
+// DiscardDeadLetters is Discard for those that are still dead, and so
 // leaves any that were replayed after the operator looked.
-func (s *Store) DiscardDeadLetters(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
-	return s.discardMessages(ctx, tx, handler, ids, true)
+func (in *Inbox) DiscardDeadLetters(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
+	return in.discard(ctx, tx, handler, ids, true)
 }
 
-func (s *Store) discardMessages(ctx context.Context, tx Tx, handler int32, ids []string, onlyDead bool) (changed []string, err error) {
-	err = tx.SelectContext(ctx, &changed, s.sql(`
+func (in *Inbox) discard(ctx context.Context, tx Tx, handler int32, ids []string, onlyDead bool) (changed []string, err error) {
+	err = tx.SelectContext(ctx, &changed, in.db.sql(`
 		UPDATE {schema}.inbox SET state = 'discarded', resolved_at = now(), running = NULL, crashes = NULL,
 			due_at = CASE WHEN lane IS NOT NULL THEN now() END
 		WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE

@@ -91,13 +91,13 @@ func nullIfNil(b []byte) sql.Null[[]byte] { return sql.Null[[]byte]{V: b, Valid:
 
 // Park stores messages whole, in order, each behind the unresolved rows of its
 // lane. It passes over those that already have a row, and counts the others.
-func (s *Store) Park(ctx context.Context, handler int32, next Next, messages ...*Parked) (parked int, err error) {
+func (in *Inbox) Park(ctx context.Context, handler int32, next Next, messages ...*Parked) (parked int, err error) {
 	lanes := make([]Lane, len(messages))
 	for i, m := range messages {
 		lanes[i] = m.Lane
 	}
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		if err := s.lockLanes(ctx, tx, lanes); err != nil {
+	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		if err := in.lockLanes(ctx, tx, lanes); err != nil {
 			return err
 		}
 		// An insert waits for whoever is applying that message, and the locks just
@@ -108,7 +108,7 @@ func (s *Store) Park(ctx context.Context, handler int32, next Next, messages ...
 		for _, m := range messages {
 			// A delay is set here and not by wakeLanes, which would pass over a message
 			// behind a resolved one that is yet to be settled.
-			n, err := s.execIn(ctx, tx, `
+			n, err := in.db.execIn(ctx, tx, `
 				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
 					topic, broker_partition, broker_offset, key, uuid, headers, payload)
 				VALUES ($1, $2, $3::text, nextval('{schema}.inbox_seq'), nullif($4::bigint, 0), now(),
@@ -124,19 +124,19 @@ func (s *Store) Park(ctx context.Context, handler int32, next Next, messages ...
 			}
 			parked += int(n)
 		}
-		if err := s.insertCopy(ctx, tx, next, parked > 0); err != nil {
+		if err := in.insertCopy(ctx, tx, next, parked > 0); err != nil {
 			return err
 		}
-		return s.wakeLanes(ctx, tx, lanes, next.Delay)
+		return in.wakeLanes(ctx, tx, lanes, next.Delay)
 	})
 	return parked, err
 }
 
-func (s *Store) insertCopy(ctx context.Context, tx Tx, next Next, died bool) error {
+func (in *Inbox) insertCopy(ctx context.Context, tx Tx, next Next, died bool) error {
 	if !died || next.Copy == nil {
 		return nil
 	}
-	query, args, err := InsertEvents(s.schema, []*Event{next.Copy})
+	query, args, err := InsertEvents(in.db.schema, []*Event{next.Copy})
 	if err != nil {
 		return err
 	}
@@ -147,18 +147,18 @@ func (s *Store) insertCopy(ctx context.Context, tx Tx, next Next, died bool) err
 // lockLanes holds the lanes to the end of tx. It takes one of 64 locks for each,
 // in order, so that any number of lanes fits the server's lock table. No handler
 // ever runs under these locks.
-func (s *Store) lockLanes(ctx context.Context, tx Tx, lanes []Lane) error {
+func (in *Inbox) lockLanes(ctx context.Context, tx Tx, lanes []Lane) error {
 	_, err := tx.ExecContext(ctx, `
 		SELECT pg_advisory_xact_lock(hashtext('tailrace lane ' || $1), stripe) FROM (
 			SELECT DISTINCT ((lane >> 1) & 63)::integer AS stripe FROM unnest($2::bigint[]) AS lane WHERE lane <> 0 ORDER BY 1) stripes`,
-		s.schema, laneArray(lanes))
+		in.db.schema, laneArray(lanes))
 	return err
 }
 
 // wakeLanes makes the first row of each lane due after delay, if it is waiting
 // for its turn. As a statement after lockLanes, it sees all that came before.
-func (s *Store) wakeLanes(ctx context.Context, tx Tx, lanes []Lane, delay time.Duration) error {
-	_, err := s.execIn(ctx, tx, `
+func (in *Inbox) wakeLanes(ctx context.Context, tx Tx, lanes []Lane, delay time.Duration) error {
+	_, err := in.db.execIn(ctx, tx, `
 		UPDATE {schema}.inbox i SET due_at = now() + make_interval(secs => $2)
 		FROM (SELECT DISTINCT unnest($1::bigint[]) AS lane) l, LATERAL (
 			SELECT message_id, handler_id FROM {schema}.inbox
@@ -185,22 +185,22 @@ type Take struct {
 // TakeParked returns the message that has been due longest, followed by some that
 // are held behind it. The caller must end with Settle on the first. If none is
 // due, it returns the time until one is, or an hour.
-func (s *Store) TakeParked(ctx context.Context, handler int32, take Take) (run []*Parked, idle time.Duration, err error) {
+func (in *Inbox) TakeParked(ctx context.Context, handler int32, take Take) (run []*Parked, idle time.Duration, err error) {
 	const candidates = ` FROM {schema}.inbox WHERE handler_id = $1 AND ($2 OR (running IS NULL AND crashes IS NULL)) AND due_at `
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
+	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The idle timeout does not cover a server that is stuck sending to a frozen client.
 		if _, err := tx.ExecContext(ctx, `SET LOCAL tcp_user_timeout = '10s'`); err != nil {
 			return err
 		}
 		first := &Parked{}
-		err := tx.GetContext(ctx, first, s.sql(`
+		err := tx.GetContext(ctx, first, in.db.sql(`
 			UPDATE {schema}.inbox SET due_at = now() + make_interval(secs => $3), running = nullif(state = 'parked', false),
 				crashes = CASE WHEN running THEN coalesce(crashes, 0) + 1 ELSE crashes END
 			WHERE handler_id = $1 AND message_id = (SELECT message_id`+candidates+`<= now() ORDER BY due_at LIMIT 1 FOR UPDATE SKIP LOCKED)
 			RETURNING `+parkedColumns), handler, take.Suspects, take.For.Seconds())
 		if errors.Is(err, sql.ErrNoRows) {
 			var seconds float64
-			err = tx.GetContext(ctx, &seconds, s.sql(`SELECT least(date_part('epoch', min(due_at) - now()), 3600)`+candidates+`IS NOT NULL`),
+			err = tx.GetContext(ctx, &seconds, in.db.sql(`SELECT least(date_part('epoch', min(due_at) - now()), 3600)`+candidates+`IS NOT NULL`),
 				handler, take.Suspects)
 			idle = time.Duration(seconds * float64(time.Second))
 			return err
@@ -210,7 +210,7 @@ func (s *Store) TakeParked(ctx context.Context, handler int32, take Take) (run [
 			return err
 		}
 		var held []*Parked
-		err = tx.SelectContext(ctx, &held, s.sql(`
+		err = tx.SelectContext(ctx, &held, in.db.sql(`
 			SELECT `+parkedColumns+` FROM (
 				SELECT *, sum(coalesce(octet_length(payload), 0)) OVER w AS bytes,
 					bool_and(state = 'parked' AND crashes IS NULL) OVER w AS plain
@@ -228,9 +228,9 @@ func (s *Store) TakeParked(ctx context.Context, handler int32, take Take) (run [
 
 // RecordFailure stores m's attempts and errors, and what comes next for it. It
 // reports false if m is no longer parked.
-func (s *Store) RecordFailure(ctx context.Context, handler int32, m *Parked, next Next) (recorded bool, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		n, err := s.execIn(ctx, tx, `
+func (in *Inbox) RecordFailure(ctx context.Context, handler int32, m *Parked, next Next) (recorded bool, err error) {
+	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		n, err := in.db.execIn(ctx, tx, `
 			UPDATE {schema}.inbox SET state = $3::text, attempts = $4, errors = $5, running = NULL, crashes = NULL,
 				due_at = CASE WHEN $3::text = 'parked' THEN now() + make_interval(secs => $6) END
 			WHERE handler_id = $1 AND message_id = $2 AND state = 'parked'`,
@@ -238,26 +238,26 @@ func (s *Store) RecordFailure(ctx context.Context, handler int32, m *Parked, nex
 		if recorded = n > 0; err != nil {
 			return err
 		}
-		return s.insertCopy(ctx, tx, next, recorded)
+		return in.insertCopy(ctx, tx, next, recorded)
 	})
 	return recorded, err
 }
 
 // Settle ends the work on a taken message. If it is resolved, its lane moves on.
 // If the attempt came to nothing, it is due again after delay.
-func (s *Store) Settle(ctx context.Context, handler int32, m *Parked, delay time.Duration) error {
-	return s.short(ctx, func(ctx context.Context, tx Tx) error {
+func (in *Inbox) Settle(ctx context.Context, handler int32, m *Parked, delay time.Duration) error {
+	return in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		lanes := []Lane{m.Lane}
-		if err := s.lockLanes(ctx, tx, lanes); err != nil {
+		if err := in.lockLanes(ctx, tx, lanes); err != nil {
 			return err
 		}
-		_, err := s.execIn(ctx, tx, `
+		_, err := in.db.execIn(ctx, tx, `
 			UPDATE {schema}.inbox SET running = NULL, due_at = CASE WHEN resolved_at IS NULL THEN now() + make_interval(secs => $3) END
 			WHERE handler_id = $1 AND message_id = $2 AND (resolved_at IS NOT NULL OR (running AND `+micros("due_at")+` = $4))`,
 			handler, m.ID, delay.Seconds(), m.HeldUntil)
 		if err != nil {
 			return err
 		}
-		return s.wakeLanes(ctx, tx, lanes, 0)
+		return in.wakeLanes(ctx, tx, lanes, 0)
 	})
 }

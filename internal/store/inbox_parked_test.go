@@ -17,13 +17,13 @@ const handler = 1
 
 func park(t *testing.T, s *store.Store, next store.Next, lane store.Lane, id string) {
 	t.Helper()
-	_, err := s.Park(t.Context(), handler, next, &store.Parked{ID: id, Lane: lane, Topic: "t"})
+	_, err := s.Inbox.Park(t.Context(), handler, next, &store.Parked{ID: id, Lane: lane, Topic: "t"})
 	require.NoError(t, err)
 }
 
 func take(t *testing.T, s *store.Store) []*store.Parked {
 	t.Helper()
-	run, _, err := s.TakeParked(t.Context(), handler, store.Take{For: time.Hour, Most: 10})
+	run, _, err := s.Inbox.TakeParked(t.Context(), handler, store.Take{For: time.Hour, Most: 10})
 	require.NoError(t, err)
 	return run
 }
@@ -31,7 +31,7 @@ func take(t *testing.T, s *store.Store) []*store.Parked {
 func discard(t *testing.T, s *store.Store, ids ...string) (changed []string) {
 	t.Helper()
 	require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) (err error) {
-		changed, err = s.DiscardMessages(t.Context(), tx, handler, ids)
+		changed, err = s.Inbox.Discard(t.Context(), tx, handler, ids)
 		return err
 	}))
 	return changed
@@ -48,12 +48,12 @@ func TestDiscardLeavesHeldMessagesThatADrainerHasTaken(t *testing.T) {
 	require.ElementsMatch(t, []string{"of another lane", "of no lane"}, discard(t, s, "first", "held", "of another lane", "of no lane"))
 
 	require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) error {
-		_, err := s.ClaimParked(t.Context(), tx, handler, []string{"first"}, time.Minute)
+		_, err := s.Inbox.ClaimParked(t.Context(), tx, handler, []string{"first"}, time.Minute)
 		return err
 	}))
 	require.Empty(t, discard(t, s, "held"), "its outside call may be under way")
 
-	require.NoError(t, s.Settle(t.Context(), handler, run[0], 0))
+	require.NoError(t, s.Inbox.Settle(t.Context(), handler, run[0], 0))
 	require.Equal(t, []string{"held"}, discard(t, s, "held"))
 }
 
@@ -64,7 +64,7 @@ func TestDelayHoldsBehindAResolvedMessageThatIsNotYetSettled(t *testing.T) {
 	park(t, s, store.Next{Delay: time.Hour}, 1, "later")
 	park(t, s, store.Next{Delay: time.Hour}, 1, "held")
 
-	require.NoError(t, s.Settle(t.Context(), handler, take(t, s)[0], 0))
+	require.NoError(t, s.Inbox.Settle(t.Context(), handler, take(t, s)[0], 0))
 	require.Empty(t, take(t, s))
 	require.Equal(t, "later", testenv.Value[string](t, db, `SELECT string_agg(message_id, ' ') FROM tailrace.inbox WHERE due_at IS NOT NULL`))
 }
@@ -73,9 +73,9 @@ func TestParkDoesNotKeepItsLocksWhileAHandlerAppliesTheMessage(t *testing.T) {
 	_, s := migrated(t)
 	const lockNotAvailable = "55P03"
 	require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) error {
-		_, err := s.Claim(t.Context(), tx, handler, []string{"m"}, []store.Lane{1}, time.Hour)
+		_, err := s.Inbox.Claim(t.Context(), tx, handler, []string{"m"}, []store.Lane{1}, time.Hour)
 		require.NoError(t, err)
-		_, err = s.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
+		_, err = s.Inbox.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
 		require.Equal(t, lockNotAvailable, store.SQLState(err), "%v", err)
 		return nil
 	}))
@@ -91,7 +91,7 @@ func TestAnyTextIsParkedInADatabaseWithNoEncoding(t *testing.T) {
 
 	const odd = "é \u2028 \u2029 \\u2028 \\\u2028 <"
 	headers := store.Headers{odd: odd}
-	_, err := s.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Topic: "t", Headers: headers, Errors: store.Failures{}.With(errors.New(odd + "\xff"))})
+	_, err := s.Inbox.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Topic: "t", Headers: headers, Errors: store.Failures{}.With(errors.New(odd + "\xff"))})
 	require.NoError(t, err)
 	parked := take(t, s)[0]
 	require.Equal(t, headers, parked.Headers)

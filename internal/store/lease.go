@@ -8,6 +8,9 @@ import (
 	"time"
 )
 
+// Lease is the one row that says which forwarder is active.
+type Lease struct{ db *DB }
+
 // ErrDeposed means that the lease is another forwarder's.
 var ErrDeposed = errors.New("another forwarder holds the lease")
 
@@ -39,27 +42,27 @@ type Mark struct {
 // lastSeq selects the highest number handed out, committed or not.
 const lastSeq = `SELECT last_value - (NOT is_called)::integer FROM {schema}.outbox_seq`
 
-// AcquireLease takes the lease if it is free, has run out by the database's
+// Acquire takes the lease if it is free, has run out by the database's
 // clock or is holder's already, and returns the new fence. It returns
 // ErrDeposed if another holds it.
-func (s *Store) AcquireLease(ctx context.Context, holder string, ttl time.Duration, report LeaseReport) (int64, Mark, error) {
-	return s.writeLease(ctx, `, fence = fence + 1, holder = $3, acquired_at = clock_timestamp()
+func (l *Lease) Acquire(ctx context.Context, holder string, ttl time.Duration, report LeaseReport) (int64, Mark, error) {
+	return l.write(ctx, `, fence = fence + 1, holder = $3, acquired_at = clock_timestamp()
 		WHERE expires_at IS NULL OR expires_at < clock_timestamp() OR holder = $3`, ttl.Seconds(), report, holder)
 }
 
-// RenewLease extends the lease, or returns ErrDeposed.
-func (s *Store) RenewLease(ctx context.Context, fence int64, ttl time.Duration, report LeaseReport) (Mark, error) {
-	_, mark, err := s.writeLease(ctx, ` WHERE fence = $3 AND expires_at IS NOT NULL`, ttl.Seconds(), report, fence)
+// Renew extends the lease, or returns ErrDeposed.
+func (l *Lease) Renew(ctx context.Context, fence int64, ttl time.Duration, report LeaseReport) (Mark, error) {
+	_, mark, err := l.write(ctx, ` WHERE fence = $3 AND expires_at IS NOT NULL`, ttl.Seconds(), report, fence)
 	return mark, err
 }
 
-func (s *Store) writeLease(ctx context.Context, rest string, args ...any) (fence int64, mark Mark, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
+func (l *Lease) write(ctx context.Context, rest string, args ...any) (fence int64, mark Mark, err error) {
+	err = l.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The sequence is read first; the update then gives this transaction its id.
-		if err := tx.GetContext(ctx, &mark.Seq, s.sql(lastSeq)); err != nil {
+		if err := tx.GetContext(ctx, &mark.Seq, l.db.sql(lastSeq)); err != nil {
 			return err
 		}
-		return tx.QueryRowContext(ctx, s.sql(`
+		return tx.QueryRowContext(ctx, l.db.sql(`
 			UPDATE {schema}.lease SET expires_at = clock_timestamp() + make_interval(secs => $1), report = $2`+rest+`
 			RETURNING fence, pg_current_xact_id()::text, rewinds`), args...).Scan(&fence, &mark.Xid, &mark.Rewinds)
 	})
@@ -69,17 +72,17 @@ func (s *Store) writeLease(ctx context.Context, rest string, args ...any) (fence
 	return fence, mark, err
 }
 
-// ReleaseLease frees the lease if fence still holds it.
-func (s *Store) ReleaseLease(ctx context.Context, fence int64) error {
-	_, err := s.exec(ctx, `UPDATE {schema}.lease SET holder = NULL, expires_at = NULL, report = '{}' WHERE fence = $1`, fence)
+// Release frees the lease if fence still holds it.
+func (l *Lease) Release(ctx context.Context, fence int64) error {
+	_, err := l.db.exec(ctx, `UPDATE {schema}.lease SET holder = NULL, expires_at = NULL, report = '{}' WHERE fence = $1`, fence)
 	return err
 }
 
 // fenced runs fn only if fence holds the lease, and keeps a takeover waiting
 // until fn's writes have committed.
-func (s *Store) fenced(ctx context.Context, fence int64, fn func(context.Context, Tx) error) error {
-	return s.short(ctx, func(ctx context.Context, tx Tx) error {
-		n, err := s.execIn(ctx, tx, `SELECT FROM {schema}.lease WHERE fence = $1 FOR KEY SHARE`, fence)
+func (l *Lease) fenced(ctx context.Context, fence int64, fn func(context.Context, Tx) error) error {
+	return l.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		n, err := l.db.execIn(ctx, tx, `SELECT FROM {schema}.lease WHERE fence = $1 FOR KEY SHARE`, fence)
 		if err != nil {
 			return err
 		}

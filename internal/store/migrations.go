@@ -9,6 +9,9 @@ import (
 	"github.com/lib/pq"
 )
 
+// Migrations is the record of the schema's versions.
+type Migrations struct{ db *DB }
+
 // Migration is one numbered step of the schema.
 type Migration struct {
 	Version  int    `db:"version"`
@@ -59,46 +62,46 @@ func MigrationScript(schema string, list []Migration) string {
 	return inSchema(schema, script.String())
 }
 
-// Migrations lists the applied migrations in order, without their SQL.
-func (s *Store) Migrations(ctx context.Context) (applied []Migration, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		applied, err = s.migrations(ctx, tx)
+// Applied lists the applied migrations in order, without their SQL.
+func (m *Migrations) Applied(ctx context.Context) (applied []Migration, err error) {
+	err = m.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		applied, err = m.applied(ctx, tx)
 		return err
 	})
 	return applied, err
 }
 
-func (s *Store) migrations(ctx context.Context, tx Tx) (applied []Migration, err error) {
+func (m *Migrations) applied(ctx context.Context, tx Tx) (applied []Migration, err error) {
 	// A catalog query, unlike to_regclass, is not answered from a cache that may
 	// predate the replica that we have just waited for.
 	var exists bool
 	err = tx.GetContext(ctx, &exists,
-		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'migrations')`, s.schema)
+		`SELECT EXISTS (SELECT FROM pg_catalog.pg_tables WHERE schemaname = $1 AND tablename = 'migrations')`, m.db.schema)
 	if err != nil || !exists {
 		return nil, err
 	}
-	err = tx.SelectContext(ctx, &applied, s.sql(`SELECT version, name, breaking FROM {schema}.migrations ORDER BY version`))
+	err = tx.SelectContext(ctx, &applied, m.db.sql(`SELECT version, name, breaking FROM {schema}.migrations ORDER BY version`))
 	return applied, err
 }
 
-// Migrate applies those of all that are missing, in one transaction, and returns
+// Apply applies those of all that are missing, in one transaction, and returns
 // them. Racing replicas take turns, and the later ones find nothing to do.
-func (s *Store) Migrate(ctx context.Context, all []Migration) (missing []Migration, err error) {
-	err = s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
+func (m *Migrations) Apply(ctx context.Context, all []Migration) (missing []Migration, err error) {
+	err = m.db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
 		// A process that froze here would keep its locks from every writer.
 		if _, err := tx.ExecContext(ctx, `SET LOCAL idle_in_transaction_session_timeout = '5s'`); err != nil {
 			return err
 		}
-		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('tailrace migrate ' || $1, 0))`, s.schema); err != nil {
+		if _, err := tx.ExecContext(ctx, `SELECT pg_advisory_xact_lock(hashtextextended('tailrace migrate ' || $1, 0))`, m.db.schema); err != nil {
 			return err
 		}
-		applied, err := s.migrations(ctx, tx)
+		applied, err := m.applied(ctx, tx)
 		if err != nil || len(applied) >= len(all) {
 			return err
 		}
 		missing = all[len(applied):]
 		// Writers would queue behind a DDL lock that itself has to wait.
-		_, err = tx.ExecContext(ctx, `SET LOCAL lock_timeout = '5s'; `+MigrationScript(s.schema, missing))
+		_, err = tx.ExecContext(ctx, `SET LOCAL lock_timeout = '5s'; `+MigrationScript(m.db.schema, missing))
 		return err
 	})
 	switch SQLState(err) {

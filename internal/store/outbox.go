@@ -8,6 +8,12 @@ import (
 	"github.com/lib/pq"
 )
 
+// Outbox is the events that wait to be sent, and the failures that hold some back.
+type Outbox struct {
+	db    *DB
+	lease *Lease
+}
+
 // Event is a row of outbox_events. An empty string stands for null.
 type Event struct {
 	Seq           int64

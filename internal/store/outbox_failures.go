@@ -18,11 +18,11 @@ import (
 const failedEvents = ` {schema}.outbox_failures f, LATERAL (
 	SELECT id, event_type, attempts, headers, payload FROM {schema}.outbox_events WHERE seq = f.seq LIMIT 1) e `
 
-// FailEvent records that the broker refused an event for good. From the commit
+// Fail records that the broker refused an event for good. From the commit
 // on, reads pass over it and every other event of its key.
-func (s *Store) FailEvent(ctx context.Context, fence int64, e *Event, reason error) error {
-	return s.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		_, err := s.execIn(ctx, tx, `
+func (o *Outbox) Fail(ctx context.Context, fence int64, e *Event, reason error) error {
+	return o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
+		_, err := o.db.execIn(ctx, tx, `
 			WITH refused AS (
 				UPDATE {schema}.outbox_events SET attempts = coalesce(attempts, 0) + 1 WHERE seq = $1 AND id = $2
 				RETURNING seq, topic, aggregate_id)
@@ -32,40 +32,40 @@ func (s *Store) FailEvent(ctx context.Context, fence int64, e *Event, reason err
 	})
 }
 
-// ReplayEvents lets the failed events with these numbers be sent again, and their
+// Replay lets the failed events with these numbers be sent again, and their
 // keys after them. It runs in the caller's READ COMMITTED transaction, and returns
 // the ids that it changed.
-func (s *Store) ReplayEvents(ctx context.Context, tx Tx, seqs []int64) ([]string, error) {
-	return s.releaseEvents(ctx, tx, `
+func (o *Outbox) Replay(ctx context.Context, tx Tx, seqs []int64) ([]string, error) {
+	return o.release(ctx, tx, `
 		SELECT id FROM {schema}.outbox_events WHERE seq = ANY (ARRAY (SELECT seq FROM released))`, pq.Int64Array(seqs))
 }
 
-// DiscardEvents is like ReplayEvents, but moves the events to history unsent.
-func (s *Store) DiscardEvents(ctx context.Context, tx Tx, seqs []int64, keepPayloads bool) ([]string, error) {
-	return s.releaseEvents(ctx, tx, `,
+// Discard is like Replay, but moves the events to history unsent.
+func (o *Outbox) Discard(ctx context.Context, tx Tx, seqs []int64, keepPayloads bool) ([]string, error) {
+	return o.release(ctx, tx, `,
 		discarded AS (DELETE FROM {schema}.outbox_events WHERE seq = ANY (ARRAY (SELECT seq FROM released)) RETURNING `+eventColumns+`)
 		INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, error, finished_at, discarded)
 		SELECT `+historyValues("$2")+`, error, now(), true
 		FROM discarded JOIN released USING (seq) RETURNING id`, pq.Int64Array(seqs), keepPayloads)
 }
 
-// releaseEvents deletes the failures numbered $1, and gives them to the rest of
+// release deletes the failures numbered $1, and gives them to the rest of
 // the statement as "released". It counts a rewind with the change, so that the
 // forwarder cannot see a key flow again without going back for the events that
 // were held. The lease cannot be renewed from then until tx ends, so end it soon.
-func (s *Store) releaseEvents(ctx context.Context, tx Tx, rest string, args ...any) (changed []string, err error) {
+func (o *Outbox) release(ctx context.Context, tx Tx, rest string, args ...any) (changed []string, err error) {
 	const release = `WITH released AS (DELETE FROM {schema}.outbox_failures WHERE seq = ANY ($1) RETURNING seq, error)`
-	if err := tx.SelectContext(ctx, &changed, s.sql(release+rest), args...); err != nil || len(changed) == 0 {
+	if err := tx.SelectContext(ctx, &changed, o.db.sql(release+rest), args...); err != nil || len(changed) == 0 {
 		return nil, err
 	}
-	_, err = s.execIn(ctx, tx, `UPDATE {schema}.lease SET rewinds = rewinds + 1`)
+	_, err = o.db.execIn(ctx, tx, `UPDATE {schema}.lease SET rewinds = rewinds + 1`)
 	return changed, err
 }
 
 // forgetFailures deletes the failures of events that have left the outbox. As a
 // statement after the move, it sees one that the move had to wait for.
-func (s *Store) forgetFailures(ctx context.Context, tx Tx) error {
-	_, err := s.execIn(ctx, tx, `
+func (o *Outbox) forgetFailures(ctx context.Context, tx Tx) error {
+	_, err := o.db.execIn(ctx, tx, `
 		DELETE FROM {schema}.outbox_failures f WHERE (SELECT true FROM {schema}.outbox_events e WHERE e.seq = f.seq) IS NULL`)
 	return err
 }

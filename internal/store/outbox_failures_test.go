@@ -15,7 +15,7 @@ import (
 var everything = []store.Range{{Lo: 1, Hi: store.Unbounded}}
 
 func sendable(t *testing.T, s *store.Store) (ids []string) {
-	require.NoError(t, s.ViewOutbox(t.Context(), func(ctx context.Context, v *store.View) error {
+	require.NoError(t, s.Outbox.View(t.Context(), func(ctx context.Context, v *store.View) error {
 		events, _, err := v.Events(ctx, store.Read{Ranges: everything, MaxRows: 1000, MaxBytes: 1 << 20})
 		for _, e := range events {
 			ids = append(ids, e.ID)
@@ -44,26 +44,26 @@ func TestOnlyTheLeaseHolderFailsAnEventAndDebeziumsMoveEndsTheFailure(t *testing
 	db, s := migrated(t)
 	ctx := t.Context()
 	const failures = `SELECT coalesce(string_agg(seq::text, ' ' ORDER BY seq), '') FROM tailrace.outbox_failures`
-	revision, err := s.PublicationRevision(ctx)
+	revision, err := s.Debezium.PublicationRevision(ctx)
 	require.NoError(t, err)
-	require.NoError(t, s.CreateSlot(ctx, "connector"))
-	require.NoError(t, s.EnableConnector(ctx, "connector", revision))
-	fence, _, err := s.AcquireLease(ctx, "me", time.Hour, store.LeaseReport{})
+	require.NoError(t, s.Replication.CreateSlot(ctx, "connector"))
+	require.NoError(t, s.Debezium.Enable(ctx, "connector", revision))
+	fence, _, err := s.Lease.Acquire(ctx, "me", time.Hour, store.LeaseReport{})
 	require.NoError(t, err)
 	testenv.Exec(t, db, `INSERT INTO tailrace.outbox_events (id, topic) VALUES ('a', 't'), ('b', 't')`)
 	a, b, refusal := &store.Event{Seq: 1, ID: "a"}, &store.Event{Seq: 2, ID: "b"}, errors.New("too large")
 
-	require.ErrorIs(t, s.FailEvent(ctx, fence-1, a, refusal), store.ErrDeposed)
-	require.NoError(t, errors.Join(s.FailEvent(ctx, fence, a, refusal), s.FailEvent(ctx, fence, b, refusal)))
+	require.ErrorIs(t, s.Outbox.Fail(ctx, fence-1, a, refusal), store.ErrDeposed)
+	require.NoError(t, errors.Join(s.Outbox.Fail(ctx, fence, a, refusal), s.Outbox.Fail(ctx, fence, b, refusal)))
 	require.Equal(t, "1 2", testenv.Value[string](t, db, failures))
 
-	position, err := s.LogEnd(ctx)
+	position, err := s.Replication.LogEnd(ctx)
 	require.NoError(t, err)
 	testenv.Until(t, db, `SELECT end_lsn >= $1 FROM pg_replication_slot_advance('connector', $1)`,
 		testenv.Value[string](t, db, store.ConnectorHeartbeat))
-	confirmed, err := s.MoveConfirmed(ctx, fence, []store.Range{{Lo: 1, Hi: 1}}, position, true)
+	confirmed, err := s.Outbox.MoveConfirmed(ctx, fence, []store.Range{{Lo: 1, Hi: 1}}, position, true)
 	require.NoError(t, err)
 	require.True(t, confirmed)
-	require.NoError(t, s.FailEvent(ctx, fence, a, refusal), "a refusal that comes after the move")
+	require.NoError(t, s.Outbox.Fail(ctx, fence, a, refusal), "a refusal that comes after the move")
 	require.Equal(t, "2", testenv.Value[string](t, db, failures))
 }

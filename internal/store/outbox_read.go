@@ -59,17 +59,17 @@ type View struct {
 	// looked: the server restarted or was replaced, or held events were released.
 	Epoch string
 
-	store  *Store
+	db     *DB
 	tx     Tx
 	failed int
 }
 
-// ViewOutbox runs fn on one snapshot of the outbox. The caller bounds the time: a
+// View runs fn on one snapshot of the outbox. The caller bounds the time: a
 // read may have to cross any number of dead rows.
-func (s *Store) ViewOutbox(ctx context.Context, fn func(context.Context, *View) error) error {
-	return s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
-		v, snapshot := &View{store: s, tx: tx}, ""
-		err := tx.QueryRowContext(ctx, s.sql(`SELECT snapshot, last_seq, epoch, failed FROM {schema}.outbox_view()`)).
+func (o *Outbox) View(ctx context.Context, fn func(context.Context, *View) error) error {
+	return o.db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
+		v, snapshot := &View{db: o.db, tx: tx}, ""
+		err := tx.QueryRowContext(ctx, o.db.sql(`SELECT snapshot, last_seq, epoch, failed FROM {schema}.outbox_view()`)).
 			Scan(&snapshot, &v.LastSeq, &v.Epoch, &v.failed)
 		if err != nil {
 			return err
@@ -136,7 +136,7 @@ func (v *View) Events(ctx context.Context, r Read) (events []*Event, upTo int64,
 
 	// The lateral join reads range after range, so the rows come in order with no
 	// sort, and the outer limit stops it. scanEvents checks that order.
-	rows, err := v.tx.QueryContext(ctx, v.store.sql(`
+	rows, err := v.tx.QueryContext(ctx, v.db.sql(`
 		SELECT e.* FROM unnest($1::bigint[], $2::bigint[]) AS r (lo, hi), LATERAL (
 			SELECT seq, `+micros("created_at")+`, id, topic, aggregate_type, aggregate_id, event_type,
 				source, content_type, correlation_id, causation_id, traceparent, headers, payload
@@ -159,7 +159,7 @@ func (v *View) window(ctx context.Context, lo int64) (int64, error) {
 		return Unbounded, nil
 	}
 	var first sql.NullInt64
-	err := v.tx.GetContext(ctx, &first, v.store.sql(`SELECT min(seq) FROM {schema}.outbox_events WHERE seq >= $1`), lo)
+	err := v.tx.GetContext(ctx, &first, v.db.sql(`SELECT min(seq) FROM {schema}.outbox_events WHERE seq >= $1`), lo)
 	if err != nil || !first.Valid {
 		return Unbounded, err
 	}
@@ -210,11 +210,11 @@ func (n *nullable) Scan(src any) error {
 
 // AnySendableBelow reports whether an event below seq, outside the given topics,
 // is waiting to be sent. It reads the table from its start.
-func (s *Store) AnySendableBelow(ctx context.Context, seq int64, except []string) (found bool, err error) {
+func (o *Outbox) AnySendableBelow(ctx context.Context, seq int64, except []string) (found bool, err error) {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	err = s.ViewOutbox(ctx, func(ctx context.Context, v *View) error {
-		return v.tx.GetContext(ctx, &found, s.sql(`SELECT EXISTS (SELECT FROM {schema}.outbox_events e
+	err = o.View(ctx, func(ctx context.Context, v *View) error {
+		return v.tx.GetContext(ctx, &found, o.db.sql(`SELECT EXISTS (SELECT FROM {schema}.outbox_events e
 			WHERE seq < $1 AND e.topic <> ALL (coalesce($2::text[], '{}'))`+v.notHeld()+`)`), seq, pq.StringArray(except))
 	})
 	return found, err

@@ -15,8 +15,8 @@ type Pending struct {
 // HurryPending makes every parked message that waits for a retry due now, and
 // counts what is pending. One statement counts both kinds, because applying a
 // parked message turns the one into the other.
-func (s *Store) HurryPending(ctx context.Context) (Pending, error) {
-	return get[Pending](ctx, s, `
+func (in *Inbox) HurryPending(ctx context.Context) (Pending, error) {
+	return get[Pending](ctx, in.db, `
 		WITH hurried AS (
 			UPDATE {schema}.inbox SET due_at = now() WHERE due_at > now() AND state = 'parked' AND running IS NULL)
 		SELECT (SELECT count(*) FROM {schema}.outbox_events) AS unsent,
@@ -24,8 +24,8 @@ func (s *Store) HurryPending(ctx context.Context) (Pending, error) {
 }
 
 // Routed reports whether some handler takes an event type from a topic.
-func (s *Store) Routed(ctx context.Context, topic, eventType string) (bool, error) {
-	return get[bool](ctx, s, `
+func (h *Handlers) Routed(ctx context.Context, topic, eventType string) (bool, error) {
+	return get[bool](ctx, h.db, `
 		SELECT EXISTS (SELECT FROM {schema}.handler_topics WHERE topic = $1 AND (event_types IS NULL OR $2 = ANY (event_types)))`,
 		topic, eventType)
 }
@@ -38,9 +38,9 @@ type HandlerMessage struct {
 }
 
 // EveryDeadLetter returns all dead letters, oldest first.
-func (s *Store) EveryDeadLetter(ctx context.Context) (dead []HandlerMessage, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &dead, s.sql(`
+func (in *Inbox) EveryDeadLetter(ctx context.Context) (dead []HandlerMessage, err error) {
+	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &dead, in.db.sql(`
 			SELECT (SELECT name FROM {schema}.handlers WHERE id = handler_id) AS handler, handler_id, `+parkedColumns+`
 			FROM {schema}.inbox WHERE state = 'dead' ORDER BY seq`))
 	})

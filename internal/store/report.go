@@ -41,16 +41,16 @@ func (q Query) by(p plan) Query {
 // Report is one snapshot of the database, in which an event that is moving to
 // history is seen exactly once.
 type Report struct {
-	store *Store
-	tx    Tx
-	plan  plan
+	db   *DB
+	tx   Tx
+	plan plan
 }
 
 // Report runs fn on a read-only snapshot, within timeout.
-func (s *Store) Report(ctx context.Context, timeout time.Duration, fn func(context.Context, *Report) error) error {
+func (db *DB) Report(ctx context.Context, timeout time.Duration, fn func(context.Context, *Report) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	return s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
+	return db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
 		// The server's own timeout also holds where a pooler loses the cancellation.
 		settings := fmt.Sprintf(`SET LOCAL enable_bitmapscan = on; SET LOCAL enable_mergejoin = off;
 			SET LOCAL plan_cache_mode = force_custom_plan; SET LOCAL timezone = 'UTC';
@@ -58,7 +58,7 @@ func (s *Store) Report(ctx context.Context, timeout time.Duration, fn func(conte
 		if _, err := tx.ExecContext(ctx, guards+settings); err != nil {
 			return err
 		}
-		return fn(ctx, &Report{s, tx, byIndex})
+		return fn(ctx, &Report{db, tx, byIndex})
 	})
 }
 
@@ -70,7 +70,7 @@ func Rows[T any](ctx context.Context, r *Report, q Query) ([]T, error) {
 		}
 		r.plan = q.plan
 	}
-	rows, err := r.tx.QueryContext(ctx, r.store.sql(`SELECT to_json(answer) FROM (`+q.text+`) answer`), q.args...)
+	rows, err := r.tx.QueryContext(ctx, r.db.sql(`SELECT to_json(answer) FROM (`+q.text+`) answer`), q.args...)
 	if err != nil {
 		return nil, err
 	}

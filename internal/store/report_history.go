@@ -53,12 +53,12 @@ func RecentTopics() Query {
 		WHERE NOT discarded`)
 }
 
-// ResendEvents copies rows of history into the outbox, in the order given, and
+// Resend copies rows of history into the outbox, in the order given, and
 // returns their ids. A copy keeps all but its number.
-func (s *Store) ResendEvents(ctx context.Context, tx Tx, ids []string, seqs []int64) (copied []string, err error) {
+func (h *History) Resend(ctx context.Context, tx Tx, ids []string, seqs []int64) (copied []string, err error) {
 	const columns = `created_at, id, topic, aggregate_type, aggregate_id, event_type, source, content_type,
 		correlation_id, causation_id, traceparent, headers, payload`
-	err = tx.SelectContext(ctx, &copied, s.sql(`
+	err = tx.SelectContext(ctx, &copied, h.db.sql(`
 		INSERT INTO {schema}.outbox_events (`+columns+`)
 		SELECT h.* FROM unnest($1::text[], $2::bigint[]) WITH ORDINALITY AS a (a_id, a_seq, n), LATERAL (
 			SELECT `+columns+` FROM {schema}.outbox_history WHERE id = a_id AND seq = a_seq AND NOT erased LIMIT 1) h

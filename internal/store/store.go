@@ -1,4 +1,4 @@
-// Package store holds all of Tailrace's SQL, a file for each table.
+// Package store holds all of Tailrace's SQL, a type for each table.
 //
 // It keeps no state on a connection, and runs every statement in an explicit
 // transaction. So it works behind a pooler in transaction mode, where lib/pq's
@@ -22,16 +22,45 @@ import (
 // Timeout bounds each of the store's own short transactions.
 const Timeout = 15 * time.Second
 
-// Store is Tailrace's schema in one database.
+// Store is Tailrace's schema in one database: a field for each table.
 type Store struct {
-	db      *sqlx.DB
-	schema  string
-	queries sync.Map // from the text with {schema} to the text without
+	*DB
+	Outbox       *Outbox
+	History      *History
+	Lease        *Lease
+	Inbox        *Inbox
+	Handlers     *Handlers
+	Audit        *Audit
+	Debezium     *Debezium
+	Replication  *Replication
+	Housekeeping *Housekeeping
+	Migrations   *Migrations
 }
 
 // New returns the store in schema. It does not connect.
-func New(db *sql.DB, schema string) *Store {
-	return &Store{db: sqlx.NewDb(db, "postgres"), schema: schema}
+func New(pool *sql.DB, schema string) *Store {
+	db := &DB{pool: sqlx.NewDb(pool, "postgres"), schema: schema}
+	lease := &Lease{db}
+	return &Store{
+		DB:           db,
+		Outbox:       &Outbox{db, lease},
+		History:      &History{db},
+		Lease:        lease,
+		Inbox:        &Inbox{db},
+		Handlers:     &Handlers{db},
+		Audit:        &Audit{db},
+		Debezium:     &Debezium{db},
+		Replication:  &Replication{db},
+		Housekeeping: &Housekeeping{db},
+		Migrations:   &Migrations{db},
+	}
+}
+
+// DB runs the tables' transactions and statements.
+type DB struct {
+	pool    *sqlx.DB
+	schema  string
+	queries sync.Map // from the text with {schema} to the text without
 }
 
 // inSchema fills in the {schema} marks of a statement.
@@ -40,10 +69,10 @@ func inSchema(schema, query string) string {
 }
 
 // sql is inSchema, remembered. The query must be one of a fixed set.
-func (s *Store) sql(query string) string {
-	known, ok := s.queries.Load(query)
+func (db *DB) sql(query string) string {
+	known, ok := db.queries.Load(query)
 	if !ok {
-		known, _ = s.queries.LoadOrStore(query, inSchema(s.schema, query))
+		known, _ = db.queries.LoadOrStore(query, inSchema(db.schema, query))
 	}
 	return known.(string)
 }
@@ -56,8 +85,8 @@ type Tx struct {
 
 // InTx runs fn in a transaction, and commits if fn returns nil. A panic or a
 // cancelled context rolls back. With nil options the database's defaults apply.
-func (s *Store) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) error {
-	tx, err := s.begin(ctx, opts)
+func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) error {
+	tx, err := db.begin(ctx, opts)
 	if err != nil {
 		return fmt.Errorf("begin: %w", err)
 	}
@@ -80,9 +109,9 @@ func (s *Store) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error
 
 // begin passes over pooled connections that died while idle, as sql.DB.BeginTx
 // does and sql.Conn.BeginTx cannot.
-func (s *Store) begin(ctx context.Context, opts *sql.TxOptions) (Tx, error) {
+func (db *DB) begin(ctx context.Context, opts *sql.TxOptions) (Tx, error) {
 	for spare := -1; ; spare-- {
-		conn, err := s.db.Connx(ctx)
+		conn, err := db.pool.Connx(ctx)
 		if err != nil {
 			return Tx{}, err
 		}
@@ -92,7 +121,7 @@ func (s *Store) begin(ctx context.Context, opts *sql.TxOptions) (Tx, error) {
 		}
 		_ = conn.Close()
 		if spare < 0 {
-			spare = s.db.Stats().Idle + 1
+			spare = db.pool.Stats().Idle + 1
 		}
 		if spare == 0 || ctx.Err() != nil {
 			return Tx{}, err
@@ -107,10 +136,10 @@ const guards = `SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL 
 	SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; `
 
 // short runs fn in a guarded READ COMMITTED transaction, within Timeout.
-func (s *Store) short(ctx context.Context, fn func(context.Context, Tx) error) error {
+func (db *DB) short(ctx context.Context, fn func(context.Context, Tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	return s.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
+	return db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
 		if _, err := tx.ExecContext(ctx, guards); err != nil {
 			return err
 		}
@@ -119,16 +148,16 @@ func (s *Store) short(ctx context.Context, fn func(context.Context, Tx) error) e
 }
 
 // exec runs one statement as a short transaction, and counts the rows it changed.
-func (s *Store) exec(ctx context.Context, query string, args ...any) (n int64, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		n, err = s.execIn(ctx, tx, query, args...)
+func (db *DB) exec(ctx context.Context, query string, args ...any) (n int64, err error) {
+	err = db.short(ctx, func(ctx context.Context, tx Tx) error {
+		n, err = db.execIn(ctx, tx, query, args...)
 		return err
 	})
 	return n, err
 }
 
-func (s *Store) execIn(ctx context.Context, tx Tx, query string, args ...any) (int64, error) {
-	result, err := tx.ExecContext(ctx, s.sql(query), args...)
+func (db *DB) execIn(ctx context.Context, tx Tx, query string, args ...any) (int64, error) {
+	result, err := tx.ExecContext(ctx, db.sql(query), args...)
 	if err != nil {
 		return 0, err
 	}
@@ -136,9 +165,9 @@ func (s *Store) execIn(ctx context.Context, tx Tx, query string, args ...any) (i
 }
 
 // get runs a query of one row as a short transaction.
-func get[T any](ctx context.Context, s *Store, query string, args ...any) (row T, err error) {
-	err = s.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.GetContext(ctx, &row, s.sql(query), args...)
+func get[T any](ctx context.Context, db *DB, query string, args ...any) (row T, err error) {
+	err = db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.GetContext(ctx, &row, db.sql(query), args...)
 	})
 	return row, err
 }
@@ -148,6 +177,6 @@ func get[T any](ctx context.Context, s *Store, query string, args ...any) (row T
 func micros(time string) string { return `(date_part('epoch', ` + time + `) * 1e6)::bigint` }
 
 // Ping reports whether the database answers.
-func (s *Store) Ping(ctx context.Context) error {
-	return s.short(ctx, func(context.Context, Tx) error { return nil })
+func (db *DB) Ping(ctx context.Context) error {
+	return db.short(ctx, func(context.Context, Tx) error { return nil })
 }

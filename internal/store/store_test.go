@@ -46,7 +46,7 @@ func TestOutboxIsNeverReadOnAStandby(t *testing.T) {
 	require.NoError(t, err)
 	t.Cleanup(standby.Stop)
 	s := store.New(testenv.Open(t, standby.URL("postgres")), "tailrace")
-	read := func() error { return s.ViewOutbox(ctx, func(context.Context, *store.View) error { return nil }) }
+	read := func() error { return s.Outbox.View(ctx, func(context.Context, *store.View) error { return nil }) }
 
 	err = read()
 	require.ErrorContains(t, err, "standby")

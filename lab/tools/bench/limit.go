@@ -59,7 +59,7 @@ func readByCursor(ctx context.Context, cfg config.Config, batches chan<- []*stor
 	outbox := store.New(db, cfg.Schema)
 	for cursor := int64(0); ; {
 		var batch []*store.Event
-		err := outbox.ViewOutbox(ctx, func(ctx context.Context, view *store.View) (err error) {
+		err := outbox.Outbox.View(ctx, func(ctx context.Context, view *store.View) (err error) {
 			batch, _, err = view.Events(ctx, store.Read{
 				Ranges: []store.Range{{Lo: cursor + 1, Hi: store.Unbounded}}, MaxRows: cfg.Forwarder.BatchSize, MaxBytes: cfg.Forwarder.BatchBytes,
 			})

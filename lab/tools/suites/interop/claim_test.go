@@ -92,7 +92,7 @@ func TestFirstClaimOfAHandlerHoldsUpNobody(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	_, err := store.New(db, "tailrace").HandlerID(ctx, "stock")
+	_, err := store.New(db, "tailrace").Handlers.ID(ctx, "stock")
 	require.NoError(t, err, "a Go handler starts meanwhile")
 
 	require.NoError(t, a.Rollback()) // it takes the name "billing" with it

@@ -23,7 +23,7 @@ func (r *rig) migrateFurther(m store.Migration) {
 	m.Version = migrations.Version() + 1
 	all := append(make([]store.Migration, migrations.Version()), m)
 	testenv.Eventually(r, "the migration to get its locks", func() bool {
-		_, err := store.New(r.db, "tailrace").Migrate(r.Context(), all)
+		_, err := store.New(r.db, "tailrace").Migrations.Apply(r.Context(), all)
 		if err != nil {
 			r.Log(err)
 		}
