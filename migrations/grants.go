@@ -34,7 +34,7 @@ var quotedName = regexp.MustCompile(`^"((?:[^"]|"")*)"$`)
 
 // Grants returns the SQL that gives an existing PostgreSQL role the rights on
 // cfg.Schema that these kinds need, and no others. The schema's owner runs it
-// after each migration. It takes no right away.
+// once: later migrations grant what they add. It takes no right away.
 //
 // The letter case of the role's name counts. It may come bare, or in SQL's quotes.
 func Grants(cfg config.Config, role string, kinds ...RoleKind) (string, error) {

@@ -15,9 +15,11 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
 // Errors of [Check] and [Up], for errors.Is.
@@ -64,6 +66,7 @@ func Version() int { return len(released) }
 
 // Up applies the missing migrations to cfg.Schema, all or none. Replicas may
 // call it at once. With nothing to apply it needs no right to change the schema.
+// While a long transaction holds a table that it needs, it retries for a minute.
 func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	cfg, err := cfg.Resolve()
 	if err != nil {
@@ -71,12 +74,8 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	}
 	s := store.New(db, cfg.Schema)
 	if err = check(ctx, s, cfg.Schema); errors.Is(err, ErrOutdated) {
-		var applied []store.Migration
-		if applied, err = s.Migrations.Apply(ctx, released); err != nil {
+		if err = apply(ctx, s, cfg, released); err != nil {
 			return fmt.Errorf("migrate schema %s: %w", cfg.Schema, err)
-		}
-		for _, m := range applied {
-			cfg.Logger.InfoContext(ctx, "applied a migration", "schema", cfg.Schema, "migration", m.Name)
 		}
 		err = check(ctx, s, cfg.Schema) // a newer replica may have come first
 	}
@@ -89,6 +88,30 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		cfg.Logger.DebugContext(ctx, "cannot check the publications", "error", err)
 	}
 	return nil
+}
+
+// retryFor is how long Up goes on trying for its locks.
+const retryFor = time.Minute
+
+// apply pauses between tries, so that the writers that queued behind one can pass.
+func apply(ctx context.Context, s *store.Store, cfg config.Config, all []store.Migration) error {
+	deadline := time.Now().Add(retryFor)
+	for tries := 1; ; tries++ {
+		applied, err := s.Migrations.Apply(ctx, all)
+		if err == nil {
+			for _, m := range applied {
+				cfg.Logger.InfoContext(ctx, "applied a migration", "schema", cfg.Schema, "migration", m.Name)
+			}
+			return nil
+		}
+		if !errors.Is(err, store.ErrTablesBusy) || time.Now().After(deadline) {
+			return err
+		}
+		cfg.Logger.WarnContext(ctx, "a long transaction blocks the migration; trying again", "schema", cfg.Schema)
+		if !wait.Sleep(ctx, wait.Backoff(time.Second, 5*time.Second, tries)) {
+			return errors.Join(err, ctx.Err())
+		}
+	}
 }
 
 // Check returns nil if this program can run on cfg.Schema as it is. A newer

@@ -116,12 +116,9 @@ func TestPrintedUpgradeRunsOnlyOnTheVersionBeforeIt(t *testing.T) {
 func TestUpgradeThatCannotGetItsLockGivesUpAndSaysWhy(t *testing.T) {
 	db, cfg := empty(t)
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
-	writer, err := db.BeginTx(t.Context(), nil)
-	require.NoError(t, err)
-	defer writer.Rollback()
-	testenv.Exec(t, writer, `SELECT tailrace.publish('t', NULL, NULL, NULL, '{}')`)
+	blockedUpgrade(t, db)
 
-	_, err = store.New(db, "tailrace").Migrations.Apply(t.Context(), laterRelease(addition, `ALTER TABLE {schema}.outbox_events ADD added text;`))
+	_, err := store.New(db, "tailrace").Migrations.Apply(t.Context(), laterRelease(addition, `ALTER TABLE {schema}.outbox_events ADD added text;`))
 	require.ErrorContains(t, err, "a long transaction")
 	require.Equal(t, migrations.Version(), testenv.Value[int](t, db, `SELECT max(version) FROM tailrace.migrations`))
 }

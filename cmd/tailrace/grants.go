@@ -10,7 +10,7 @@ import (
 )
 
 const grantsHelp = `Print the SQL that gives a PostgreSQL role the rights for its work, and no others.
-It connects to nothing. Run the SQL as the schema's owner, after each migration.
+It connects to nothing. Run the SQL as the schema's owner.
 
   publisher   stores events, from Go or SQL, and can read none
   forwarder   sends events, cleans up and serves metrics

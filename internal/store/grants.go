@@ -34,6 +34,7 @@ func each(privilege string, objects ...string) (grants []grant) {
 
 // Duties is the one list of who needs what. A statement that touches a new object
 // needs its right here, and the suite in lab/tools/suites/roles fails without it.
+// The migration that adds the object grants the same to existing roles.
 // Partitions need none: they are reached through their parent, and the functions
 // that make and drop them act for the owner.
 var Duties = []Duty{
@@ -76,7 +77,7 @@ var Duties = []Duty{
 		on("outbox_failures", "DELETE"),
 		on("outbox_seq", "USAGE"),
 		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
-		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload)"),
+		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold)"),
 		on("lease", "UPDATE (rewinds)"),
 		// The time and the database user are left to their defaults, so neither can be forged.
 		on("audit", "INSERT (actor, action, target, reason, changed, ids)"),

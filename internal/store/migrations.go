@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -47,9 +48,24 @@ END $do$;
 
 `
 
+// A statement that waits for a lock makes every later writer of that table wait too.
+// The timeout is below deadlock_timeout's default, so that in a deadlock the migration
+// is normally the one to fail.
+const (
+	limitLockWaits   = "SET LOCAL lock_timeout = '500ms';\n\n"
+	restoreLockWaits = "SET LOCAL lock_timeout TO DEFAULT;\n"
+)
+
+// ErrTablesBusy means that a migration could not get a lock, and changed nothing.
+var ErrTablesBusy = errors.New("a long transaction is using the tables, and nothing was changed: try again when it has ended")
+
 // MigrationScript is the SQL that applies list and records it.
 func MigrationScript(schema string, list []Migration) string {
+	if len(list) == 0 {
+		return ""
+	}
 	var script strings.Builder
+	script.WriteString(limitLockWaits)
 	for i, m := range list {
 		if m.Version == 1 {
 			script.WriteString(createMigrations)
@@ -59,6 +75,7 @@ func MigrationScript(schema string, list []Migration) string {
 		fmt.Fprintf(&script, "%s\nINSERT INTO {schema}.migrations (version, name, breaking) VALUES (%d, %s, %t);\n\n",
 			m.SQL, m.Version, pq.QuoteLiteral(m.Name), m.Breaking)
 	}
+	script.WriteString(restoreLockWaits)
 	return inSchema(schema, script.String())
 }
 
@@ -100,15 +117,14 @@ func (m *Migrations) Apply(ctx context.Context, all []Migration) (missing []Migr
 			return err
 		}
 		missing = all[len(applied):]
-		// Writers would queue behind a DDL lock that itself has to wait.
-		_, err = tx.ExecContext(ctx, `SET LOCAL lock_timeout = '5s'; `+MigrationScript(m.db.schema, missing))
+		_, err = tx.ExecContext(ctx, MigrationScript(m.db.schema, missing))
 		return err
 	})
 	switch SQLState(err) {
 	case insufficientPrivilege:
 		err = fmt.Errorf("%w: migrate as the schema's owner, or as a role with CREATE on the database if there is no schema yet", err)
-	case lockNotAvailable:
-		err = fmt.Errorf("%w: a long transaction is using the tables, and nothing was changed: try again when it has ended", err)
+	case lockNotAvailable, deadlockDetected:
+		err = fmt.Errorf("%w: %w", err, ErrTablesBusy)
 	}
 	return missing, err
 }

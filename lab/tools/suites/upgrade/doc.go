@@ -2,7 +2,8 @@
 // left in a database, and that it runs on, or stops, when a later one migrates.
 //
 // Each file in testdata is a dump of one schema version, with every state in it.
-// Those of released versions never change. After adding a migration, add its dump:
+// Those of released versions never change. To release a version, raise lastReleased
+// and add its dump:
 //
 //	go -C lab/tools test ./suites/upgrade -record
 package upgrade

@@ -14,14 +14,19 @@ import (
 	"github.com/tailrace-go/tailrace/migrations"
 )
 
+// lastReleased is the highest schema version that can no longer change.
+const lastReleased = 1
+
 func TestWorkThatEachVersionLeftIsFinished(t *testing.T) {
 	if *recording {
 		record(t)
 	}
 	dumps, err := filepath.Glob("testdata/*.sql")
 	require.NoError(t, err)
-	require.NotEmpty(t, dumps)
-	require.Equal(t, dumpPath(migrations.Version()), dumps[len(dumps)-1], "the last dump must be of the current version: make it with -record")
+	require.LessOrEqual(t, migrations.Version(), lastReleased+1, "a release adds one version: raise lastReleased when it is made")
+	for version := 1; version <= lastReleased; version++ {
+		require.Contains(t, dumps, dumpPath(version), "each released version needs its dump: make it with -record")
+	}
 	for _, dump := range dumps {
 		t.Run(filepath.Base(dump), func(t *testing.T) {
 			t.Parallel()

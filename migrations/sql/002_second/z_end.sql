@@ -1,0 +1,1 @@
+DROP PROCEDURE {schema}.grant_to_holders;
