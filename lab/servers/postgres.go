@@ -14,7 +14,7 @@ import (
 	"strings"
 	"syscall"
 
-	_ "github.com/lib/pq" // the driver of the readiness probe
+	"github.com/lib/pq"
 )
 
 const superuser = "postgres"
@@ -56,10 +56,18 @@ func StartPostgres(ctx context.Context, cfg PostgresConfig) (*Postgres, error) {
 // which the caller stops. The name is what synchronous_standby_names matches.
 func (p *Postgres) StartStandby(ctx context.Context, name string) (*Postgres, error) {
 	source := p.URL("postgres") + "&application_name=" + url.PathEscape(name)
-	return createPostgres(ctx, p.bin, func(standby *Postgres) error {
+	standby, err := createPostgres(ctx, p.bin, func(standby *Postgres) error {
 		return run(ctx, standby.program("pg_basebackup", "--pgdata", standby.Dir(), "--dbname", source,
 			"--write-recovery-conf", "--checkpoint", "fast", "--no-sync"))
 	})
+	if err != nil {
+		return nil, err
+	}
+	if err := standby.awaitStreaming(ctx); err != nil {
+		standby.Stop()
+		return nil, err
+	}
+	return standby, nil
 }
 
 // createPostgres starts a server on the data directory that fill makes.
@@ -144,6 +152,43 @@ func (p *Postgres) Promote(ctx context.Context) error {
 	}
 	return p.process.WaitReady(ctx, func(ctx context.Context) error {
 		return execSQL(ctx, p.URL("postgres"), "SELECT pg_current_wal_lsn()") // fails during recovery
+	})
+}
+
+// SwitchOver stops this primary cleanly, which gives a streaming standby every
+// commit, promotes that standby, and starts this server again as its standby.
+func (p *Postgres) SwitchOver(ctx context.Context, standby *Postgres) error {
+	source := pq.QuoteLiteral(standby.URL("postgres"))
+	if err := execSQL(ctx, p.URL("postgres"), "ALTER SYSTEM SET primary_conninfo = "+source); err != nil {
+		return err
+	}
+	// To the postmaster alone, which stops its children in the right order.
+	if err := p.process.cmd.Process.Signal(syscall.SIGINT); err != nil {
+		return err
+	}
+	if err := p.process.Wait(ctx); err != nil {
+		return err
+	}
+	if err := standby.Promote(ctx); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(p.Dir(), "standby.signal"), nil, 0o644); err != nil {
+		return err
+	}
+	// The owner of the data must be able to sync the file.
+	if err := os.Chmod(filepath.Join(p.Dir(), "standby.signal"), 0o666); err != nil {
+		return err
+	}
+	if err := p.Start(ctx); err != nil {
+		return err
+	}
+	return p.awaitStreaming(ctx)
+}
+
+// awaitStreaming returns once a standby receives its primary's log.
+func (p *Postgres) awaitStreaming(ctx context.Context) error {
+	return p.process.WaitReady(ctx, func(ctx context.Context) error {
+		return execSQL(ctx, p.URL("postgres"), "SELECT 1 / count(*) FROM pg_stat_wal_receiver WHERE status = 'streaming'")
 	})
 }
 

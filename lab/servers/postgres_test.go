@@ -70,6 +70,22 @@ func TestPromotedStandbyHasThePrimarysCommits(t *testing.T) {
 	require.Equal(t, "2", testenv.Value[string](t, testenv.Open(t, standby.URL("postgres")), "UPDATE kept SET n = n + 1 RETURNING n"))
 }
 
+func TestSwitchOverSwapsTheRolesAndLosesNoCommit(t *testing.T) {
+	t.Parallel()
+	first := testenv.Postgres(t, map[string]string{"fsync": "off"})
+	second := testenv.Standby(t, first)
+	one, two := testenv.Open(t, first.URL("postgres")), testenv.Open(t, second.URL("postgres"))
+	testenv.Exec(t, one, "CREATE TABLE kept AS SELECT 1 AS n")
+
+	require.NoError(t, first.SwitchOver(t.Context(), second))
+	require.Equal(t, 2, testenv.Value[int](t, two, "UPDATE kept SET n = n + 1 RETURNING n"))
+	testenv.Until(t, one, "SELECT pg_is_in_recovery() AND n = 2 FROM kept")
+
+	require.NoError(t, second.SwitchOver(t.Context(), first))
+	testenv.Until(t, two, "SELECT pg_is_in_recovery()")
+	require.Equal(t, 3, testenv.Value[int](t, one, "UPDATE kept SET n = n + 1 RETURNING n"))
+}
+
 func TestBadPostgresSettingIsNamed(t *testing.T) {
 	t.Parallel()
 	_, err := servers.StartPostgres(t.Context(), servers.PostgresConfig{Settings: map[string]string{"wal_level": "loud"}})

@@ -19,10 +19,10 @@ const (
 // through it. It is safe for concurrent use.
 type Proxy struct {
 	listener *net.TCPListener
-	target   string
 	workers  sync.WaitGroup
 
 	mu       sync.Mutex
+	target   string
 	live     context.Context // ends the present connections
 	cut      context.CancelFunc
 	refusing bool
@@ -46,7 +46,18 @@ func StartProxy(target string) (*Proxy, error) {
 func (p *Proxy) Addr() string { return p.listener.Addr().String() }
 
 // Target returns the host and port behind the proxy.
-func (p *Proxy) Target() string { return p.target }
+func (p *Proxy) Target() string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.target
+}
+
+// Redirect leads new connections to target, as a change in DNS does. Live ones stay.
+func (p *Proxy) Redirect(target string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.target = target
+}
 
 // Cut closes the live connections and drops the bytes in flight. New
 // connections are served as before.
@@ -126,7 +137,7 @@ func (p *Proxy) serve(ctx context.Context, client net.Conn) {
 	if !p.pass(ctx, time.Now()) {
 		return
 	}
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.target)
+	server, err := new(net.Dialer).DialContext(ctx, "tcp", p.Target())
 	if err != nil {
 		return
 	}

@@ -100,6 +100,16 @@ func Postgres(t testing.TB, settings map[string]string) *servers.Postgres {
 	return server
 }
 
+// Standby starts a streaming standby of a private server, and stops it when the
+// test ends. synchronous_standby_names knows it as "standby".
+func Standby(t testing.TB, primary *servers.Postgres) *servers.Postgres {
+	t.Helper()
+	standby, err := primary.StartStandby(t.Context(), "standby")
+	require.NoError(t, err, "start a standby")
+	t.Cleanup(standby.Stop)
+	return standby
+}
+
 // ProxyDatabase puts a proxy in front of a database, and returns it with the URL
 // that leads through it.
 func ProxyDatabase(t testing.TB, databaseURL string) (proxy *servers.Proxy, proxiedURL string) {
