@@ -45,6 +45,9 @@ type Admin struct {
 	kafka *kafkaclient.Client // nil if there is none to ask
 }
 
+// Format prints only a name: the fields hold secrets.
+func (*Admin) Format(f fmt.State, _ rune) { fmt.Fprint(f, "admin.Admin") }
+
 // New returns the operations on cfg.Schema in db. With cfg.Kafka.Brokers they also
 // ask Kafka for lag, topic settings and records. It connects to nothing.
 func New(db *sql.DB, cfg config.Config) (*Admin, error) {

@@ -43,6 +43,9 @@ type App struct {
 	mistakes []error // in the wiring; Run reports them
 }
 
+// Format prints only a name: the fields hold secrets.
+func (*App) Format(f fmt.State, _ rune) { fmt.Fprint(f, "app.App") }
+
 // Option adjusts how [New] builds an [App].
 type Option func(*options)
 

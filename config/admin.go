@@ -18,9 +18,9 @@ type Admin struct {
 	// basic authentication.
 	Token string
 	// Auth is your own middleware round the API and dashboard, in place of Token.
-	Auth func(http.Handler) http.Handler
+	Auth func(http.Handler) http.Handler `json:"-"`
 	// Actor names who made a request that Auth let through, for the audit log.
-	Actor func(*http.Request) string
+	Actor func(*http.Request) string `json:"-"`
 	// Hosts are the names, besides loopback, by which the API and dashboard are
 	// reached. Unset, any name will do where there are credentials.
 	Hosts []string

@@ -17,7 +17,7 @@ import (
 )
 
 // Config is every setting of a process. [Config.Settings] describes each field
-// and gives its default.
+// and gives its default. Printed, logged or encoded, it and its parts hide their secrets.
 type Config struct {
 	// DatabaseURL is a PostgreSQL URL or a key=value connection string.
 	DatabaseURL string
@@ -46,9 +46,9 @@ type Config struct {
 	Admin     Admin
 
 	// Logger defaults to slog.Default().
-	Logger *slog.Logger
+	Logger *slog.Logger `json:"-"`
 	// TracerProvider defaults to OpenTelemetry's global provider.
-	TracerProvider trace.TracerProvider
+	TracerProvider trace.TracerProvider `json:"-"`
 }
 
 // Role is one kind of work that a process does.

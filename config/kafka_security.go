@@ -21,7 +21,7 @@ type KafkaTLS struct {
 	ServerName string
 	// Base holds anything else, such as certificates that are in memory. The
 	// fields above apply to a copy of it.
-	Base *tls.Config
+	Base *tls.Config `json:"-"`
 }
 
 // KafkaSASL is how a client proves who it is to Kafka.
@@ -32,7 +32,7 @@ type KafkaSASL struct {
 	// Token is for OAUTHBEARER. It is called for each new connection, and when a
 	// broker ends a session, from several goroutines at once. It should keep a
 	// token until that is about to expire. Its error is logged.
-	Token func(ctx context.Context) (KafkaToken, error)
+	Token func(ctx context.Context) (KafkaToken, error) `json:"-"`
 }
 
 // KafkaToken is a credential for OAUTHBEARER.

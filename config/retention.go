@@ -26,7 +26,7 @@ type Retention struct {
 	// content to its end, and return nil only once all of it is durable. After an
 	// error from content it should keep nothing. A name can come again, and then
 	// replaces what was stored under it.
-	Archive func(ctx context.Context, name string, content io.Reader) error
+	Archive func(ctx context.Context, name string, content io.Reader) error `json:"-"`
 }
 
 func (r *Retention) settings() []Setting {

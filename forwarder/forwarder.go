@@ -41,6 +41,9 @@ type Forwarder struct {
 	nudge     wait.Signal
 }
 
+// Format prints only a name: the fields hold secrets.
+func (*Forwarder) Format(f fmt.State, _ rune) { fmt.Fprint(f, "forwarder.Forwarder") }
+
 // Option is a choice for [New].
 type Option func(*options)
 

@@ -36,6 +36,9 @@ type Outbox struct {
 	spans spans.Tracer
 }
 
+// Format prints only a name: the fields hold secrets.
+func (*Outbox) Format(f fmt.State, _ rune) { fmt.Fprint(f, "outbox.Outbox") }
+
 // New returns the outbox in cfg.Schema.
 func New(cfg config.Config) (*Outbox, error) {
 	cfg, err := cfg.Resolve()

@@ -42,6 +42,9 @@ type Broker struct {
 	topics map[string]*bindings
 }
 
+// Format prints only a name: the fields hold secrets.
+func (*Broker) Format(f fmt.State, _ rune) { fmt.Fprint(f, "amqp.Broker") }
+
 var _ broker.Broker = (*Broker)(nil)
 
 // New returns the broker that cfg.RabbitMQ names. It does not connect.

@@ -9,6 +9,7 @@
 package kafka
 
 import (
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -29,6 +30,9 @@ type Broker struct {
 	routes map[string]*route  // by topic
 	closed bool
 }
+
+// Format prints only a name: the fields hold secrets.
+func (*Broker) Format(f fmt.State, _ rune) { fmt.Fprint(f, "kafka.Broker") }
 
 var _ broker.Broker = (*Broker)(nil)
 
