@@ -1,5 +1,5 @@
 // Package admin is what an operator does to a Tailrace outbox and inbox: see how
-// it is doing, find an event, and mend what is stuck.
+// it is doing, find an event, and fix what is stuck.
 //
 // Each operation is a method of [Admin], and its result marshals to JSON. The
 // command line, the HTTP API and the dashboard are thin layers over them. Every
@@ -40,7 +40,6 @@ var (
 // Admin operates on one schema. It is safe for concurrent use.
 type Admin struct {
 	cfg   config.Config
-	db    *sql.DB
 	store *store.Store
 	kafka *kafkaclient.Client // nil if there is none to ask
 }
@@ -58,7 +57,13 @@ func New(db *sql.DB, cfg config.Config) (*Admin, error) {
 	if db == nil {
 		return nil, errors.New("there is no database: pass the pool from app.Open, or your own")
 	}
-	a := &Admin{cfg: cfg, db: db, store: store.New(db, cfg.Schema)}
+	return FromStore(store.New(db, cfg.Schema), cfg)
+}
+
+// FromStore is [New] for an App, which has resolved cfg and shares its store. It is not
+// part of the public API.
+func FromStore(s *store.Store, cfg config.Config) (a *Admin, err error) {
+	a = &Admin{cfg: cfg, store: s}
 	if len(cfg.Kafka.Brokers) > 0 {
 		if a.kafka, err = kafkaclient.New(cfg.Kafka); err != nil {
 			return nil, err
@@ -96,7 +101,7 @@ func notFound(format string, args ...any) error {
 // checkSchema comes first in every operation. On another version's tables a count
 // could be wrong without any error, and a change could do harm.
 func (a *Admin) checkSchema(ctx context.Context) error {
-	return explain(migrations.Check(ctx, a.db, a.cfg))
+	return explain(migrations.CheckStore(ctx, a.store))
 }
 
 // report runs fn on one snapshot of the database.

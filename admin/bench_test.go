@@ -58,8 +58,7 @@ func BenchmarkOperations(b *testing.B) {
 	}
 	b.Run("scrape", func(b *testing.B) {
 		for b.Loop() {
-			collector, err := metrics.New(r.Admin, r.cfg) // a new one has nothing cached
-			require.NoError(b, err)
+			collector := metrics.New(r.Admin, r.cfg.Logger) // a new one has nothing cached
 			registry := prometheus.NewRegistry()
 			registry.MustRegister(collector)
 			families, err := registry.Gather()

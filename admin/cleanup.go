@@ -39,10 +39,7 @@ func (a *Admin) Cleanup(ctx context.Context, change Change) (Cleanup, error) {
 	if err := a.checkSchema(ctx); err != nil {
 		return c, err
 	}
-	keeper, err := housekeeping.New(a.db, a.cfg)
-	if err != nil {
-		return c, err
-	}
+	keeper := housekeeping.New(a.store, a.cfg)
 	if !change.DryRun {
 		err = c.catchUp(ctx, keeper)
 		err = errors.Join(err, a.auditCleanup(ctx, c, change))

@@ -90,7 +90,7 @@ func (d *doctor) problem(message, fix string) {
 }
 
 func (d *doctor) checkVersion(ctx context.Context) (string, error) {
-	err := migrations.Check(ctx, d.db, d.cfg)
+	err := migrations.CheckStore(ctx, d.store)
 	switch {
 	case errors.Is(err, migrations.ErrOutdated):
 		d.unusable = true

@@ -148,7 +148,7 @@ func (a *App) newBroker(o options) (broker.Broker, error) {
 }
 
 func (a *App) newForwarder(o options) (*forwarder.Forwarder, error) {
-	with := []forwarder.Option{forwarder.WithObserver(a.operations.observeSend)}
+	var with []forwarder.Option
 	if a.cfg.Source == config.SourceCDC && o.newWatcher != nil {
 		watcher, err := o.newWatcher(a.cfg)
 		if err != nil {
@@ -156,7 +156,7 @@ func (a *App) newForwarder(o options) (*forwarder.Forwarder, error) {
 		}
 		with = append(with, forwarder.WithWatcher(watcher))
 	}
-	return forwarder.New(a.db, a.broker, a.cfg, with...)
+	return forwarder.FromStore(a.store, a.broker, a.cfg, a.operations.metrics.ObserveSend, with...)
 }
 
 // CreateTopics has Run create the topics that do not exist yet. No other topic is

@@ -16,7 +16,6 @@ import (
 	"github.com/tailrace-go/tailrace/admin/dashboard"
 	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/internal/housekeeping"
 	"github.com/tailrace-go/tailrace/middleware"
 )
@@ -40,24 +39,19 @@ type operations struct {
 
 // newOperations is called by New once the broker is known.
 func (a *App) newOperations() (*operations, error) {
-	ops, err := admin.New(a.db, a.cfg)
+	ops, err := admin.FromStore(a.store, a.cfg)
 	if err != nil {
 		return nil, err
 	}
-	o := &operations{cfg: a.cfg}
-	if o.metrics, err = metrics.New(ops, a.cfg); err != nil {
-		return nil, err
-	}
-	if o.handler, err = dashboard.New(a.db, a.cfg, ops, o.metrics); err != nil {
+	o := &operations{cfg: a.cfg, metrics: metrics.New(ops, a.cfg.Logger)}
+	if o.handler, err = dashboard.New(a.store, a.cfg, ops, o.metrics); err != nil {
 		return nil, err
 	}
 	if (a.has(config.RoleForwarder) || a.has(config.RoleConsumer)) && (a.broker != nil || a.cfg.Source == config.SourceDebezium) {
-		o.keeper, err = housekeeping.New(a.db, a.cfg)
+		o.keeper = housekeeping.New(a.store, a.cfg)
 	}
-	return o, err
+	return o, nil
 }
-
-func (o *operations) observeSend(send forwarder.Send) { o.metrics.ObserveSend(send) }
 
 func (o *operations) observeHandler(name string) func(middleware.Observation) {
 	return o.metrics.HandlerObserver(name)

@@ -69,7 +69,7 @@ func (a *App) Run(ctx context.Context) error {
 // what this one needs.
 func (a *App) explain(ctx context.Context, err error) error {
 	if store.Misconfigured(err) {
-		if version := migrations.Check(ctx, a.db, a.cfg); errors.Is(version, migrations.ErrIncompatible) {
+		if version := migrations.CheckStore(ctx, a.store); errors.Is(version, migrations.ErrIncompatible) {
 			return version
 		}
 	}
@@ -139,7 +139,7 @@ func (a *App) serve(stop context.Context, fail func(error)) {
 }
 
 func (a *App) prepare(ctx context.Context) (*consumers, error) {
-	if err := migrations.Check(ctx, a.db, a.cfg); err != nil || !a.consumes() {
+	if err := migrations.CheckStore(ctx, a.store); err != nil || !a.consumes() {
 		return nil, err
 	}
 	return a.newConsumers(ctx)

@@ -102,7 +102,7 @@ func (c *Config) Settings() []Setting {
 }
 
 // Resolve returns a copy of c with the defaults filled in, or a [*SettingError]
-// for each bad setting. The constructors of Tailrace's parts call it themselves.
+// for each bad setting. The public constructors call it themselves.
 func (c Config) Resolve() (Config, error) {
 	var errs []error
 	for _, s := range c.Settings() {

@@ -33,9 +33,7 @@ func Example() {
 	}
 	defer publisher.Close()
 
-	f, err := forwarder.New(db, publisher, cfg, forwarder.WithObserver(func(s forwarder.Send) {
-		log.Printf("%s took %d events", s.Topic, len(s.Latencies))
-	}))
+	f, err := forwarder.New(db, publisher, cfg)
 	if err != nil {
 		log.Fatal(err)
 	}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/internal/spans"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
@@ -34,7 +35,6 @@ const standbyPause = 250 * time.Millisecond
 type Forwarder struct {
 	opts      options
 	cfg       config.Config
-	db        *sql.DB
 	store     *store.Store
 	publisher broker.Publisher
 	spans     spans.Tracer
@@ -48,7 +48,7 @@ func (*Forwarder) Format(f fmt.State, _ rune) { fmt.Fprint(f, "forwarder.Forward
 type Option func(*options)
 
 type options struct {
-	observer    func(Send)
+	observer    func(observe.Send)
 	watcher     Watcher
 	sweepEvery  time.Duration
 	readTimeout time.Duration
@@ -62,13 +62,21 @@ func New(db *sql.DB, publisher broker.Publisher, cfg config.Config, opts ...Opti
 	if err != nil {
 		return nil, err
 	}
-	o := options{sweepEvery: time.Minute, readTimeout: store.Timeout}
+	if db == nil {
+		return nil, errors.New("the forwarder has no database: pass a pool, such as app.Open's")
+	}
+	return FromStore(store.New(db, cfg.Schema), publisher, cfg, nil, opts...)
+}
+
+// FromStore is [New] for an App, which has resolved cfg and shares its store. It is not
+// part of the public API. The observer is called after each send, from several
+// goroutines, and the topic waits while it runs.
+func FromStore(s *store.Store, publisher broker.Publisher, cfg config.Config, observer func(observe.Send), opts ...Option) (*Forwarder, error) {
+	o := options{observer: observer, sweepEvery: time.Minute, readTimeout: store.Timeout}
 	for _, opt := range opts {
 		opt(&o)
 	}
 	switch {
-	case db == nil:
-		return nil, errors.New("the forwarder has no database: pass a pool, such as app.Open's")
 	case publisher == nil && cfg.Source != config.SourceDebezium:
 		return nil, errors.New("the forwarder has no publisher: pass a broker, such as kafka.New's")
 	case cfg.Source == config.SourceCDC && o.watcher == nil:
@@ -76,7 +84,7 @@ func New(db *sql.DB, publisher broker.Publisher, cfg config.Config, opts ...Opti
 			`pass app.WithCDC(cdc.New) to app.New, or forwarder.WithWatcher to forwarder.New, or choose polling`)
 	}
 	return &Forwarder{
-		opts: o, cfg: cfg, db: db, store: store.New(db, cfg.Schema), publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
+		opts: o, cfg: cfg, store: s, publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
 	}, nil
 }
 
@@ -86,7 +94,7 @@ func (f *Forwarder) Nudge() { f.nudge.Send() }
 
 // Run forwards, or stands by, until ctx ends. It then finishes the sends in
 // flight, hands the lease over and returns nil. It returns an error only for
-// what waiting cannot mend: [migrations.ErrOutdated], [migrations.ErrIncompatible],
+// what waiting cannot fix: [migrations.ErrOutdated], [migrations.ErrIncompatible],
 // or the server's own for a missing right or table.
 func (f *Forwarder) Run(ctx context.Context) error {
 	relay, err := startRelay(f.publisher, f.grace(), f.cfg.Logger)
@@ -100,7 +108,7 @@ func (f *Forwarder) Run(ctx context.Context) error {
 	for failures, checked := 0, false; ; {
 		began := time.Now()
 		if !checked {
-			err = migrations.Check(ctx, f.db, f.cfg)
+			err = migrations.CheckStore(ctx, f.store)
 			checked = err == nil
 		}
 		if checked {
@@ -113,7 +121,7 @@ func (f *Forwarder) Run(ctx context.Context) error {
 		case errors.Is(err, migrations.ErrOutdated), errors.Is(err, migrations.ErrIncompatible):
 			return err
 		case store.Misconfigured(err):
-			if version := migrations.Check(ctx, f.db, f.cfg); errors.Is(version, migrations.ErrIncompatible) {
+			if version := migrations.CheckStore(ctx, f.store); errors.Is(version, migrations.ErrIncompatible) {
 				return version // a later release has migrated under this one
 			}
 			return fmt.Errorf("forward from schema %s: %w: migrate it, and grant this role the forwarder's rights", f.cfg.Schema, err)

@@ -6,24 +6,10 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/internal/spans"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
-
-// Send is the outcome of one attempt to send a batch, for metrics.
-type Send struct {
-	Topic string
-	// Latencies has the time from publish to ack of each event that was acked.
-	Latencies []time.Duration
-	// Refused counts the events that the broker will never take.
-	Refused int
-	// Err is the trouble, if any, that kept the rest back.
-	Err error
-}
-
-// WithObserver has fn called after each send, from several goroutines. The
-// topic waits while it runs. A later observer replaces an earlier one.
-func WithObserver(fn func(Send)) Option { return func(o *options) { o.observer = fn } }
 
 // observedSend is relay.send, with a span around it and the observer after it.
 func (t *term) observedSend(ctx context.Context, relay *relay, topic string, batch []*store.Event) ([]*broker.Record, error) {
@@ -39,7 +25,7 @@ func (t *term) observedSend(ctx context.Context, relay *relay, topic string, bat
 	if t.opts.observer == nil {
 		return records, err
 	}
-	send, now := Send{Topic: topic, Latencies: make([]time.Duration, 0, len(records)), Err: err}, time.Now()
+	send, now := observe.Send{Topic: topic, Latencies: make([]time.Duration, 0, len(records)), Err: err}, time.Now()
 	for i, record := range records {
 		if record.Acked {
 			send.Latencies = append(send.Latencies, max(now.Sub(batch[i].CreatedAt), 0)) // the clocks differ

@@ -73,11 +73,11 @@ func Up(ctx context.Context, db *sql.DB, cfg config.Config) error {
 		return err
 	}
 	s := store.New(db, cfg.Schema)
-	if err = check(ctx, s, cfg.Schema); errors.Is(err, ErrOutdated) {
+	if err = CheckStore(ctx, s); errors.Is(err, ErrOutdated) {
 		if err = apply(ctx, s, cfg, released); err != nil {
 			return fmt.Errorf("migrate schema %s: %w", cfg.Schema, err)
 		}
-		err = check(ctx, s, cfg.Schema) // a newer replica may have come first
+		err = CheckStore(ctx, s) // a newer replica may have come first
 	}
 	if err != nil {
 		return err
@@ -121,10 +121,12 @@ func Check(ctx context.Context, db *sql.DB, cfg config.Config) error {
 	if err != nil {
 		return err
 	}
-	return check(ctx, store.New(db, cfg.Schema), cfg.Schema)
+	return CheckStore(ctx, store.New(db, cfg.Schema))
 }
 
-func check(ctx context.Context, s *store.Store, schema string) error {
+// CheckStore is [Check] for Tailrace's own parts. It is not part of the public API.
+func CheckStore(ctx context.Context, s *store.Store) error {
+	schema := s.Schema()
 	applied, err := s.Migrations.Applied(ctx)
 	if err != nil {
 		return fmt.Errorf("read the version of schema %s: %w", schema, err)

@@ -8,7 +8,6 @@ package dashboard
 
 import (
 	"context"
-	"database/sql"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -46,11 +45,8 @@ type Handler struct {
 
 // New returns a Handler whose /metrics has metrics and those of the Go runtime. It
 // connects to nothing. It refuses an address off loopback with no credentials.
-func New(db *sql.DB, cfg config.Config, ops *admin.Admin, metrics prometheus.Collector) (*Handler, error) {
-	cfg, err := cfg.Resolve()
-	if err != nil {
-		return nil, err
-	}
+// cfg must be resolved.
+func New(s *store.Store, cfg config.Config, ops *admin.Admin, metrics prometheus.Collector) (*Handler, error) {
 	if err := checkAccess(cfg.Admin); err != nil {
 		return nil, err
 	}
@@ -59,7 +55,6 @@ func New(db *sql.DB, cfg config.Config, ops *admin.Admin, metrics prometheus.Col
 	if err := registry.Register(metrics); err != nil {
 		return nil, err
 	}
-	s := store.New(db, cfg.Schema)
 	h := &Handler{
 		cfg: cfg.Admin, service: cfg.Service, logger: cfg.Logger, ops: ops, mux: http.NewServeMux(),
 		ping:   flight.New(readyTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, s.Ping(ctx) }),

@@ -13,7 +13,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/tailrace-go/tailrace/admin"
-	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/flight"
 )
 
@@ -30,12 +29,8 @@ type Collector struct {
 }
 
 // New returns a Collector that asks ops for what is waiting. It connects to nothing.
-func New(ops *admin.Admin, cfg config.Config) (*Collector, error) {
-	cfg, err := cfg.Resolve()
-	if err != nil {
-		return nil, err
-	}
-	return &Collector{newProcess(), newGauges(), flight.New(scrapeTimeout, ops.Status), cfg.Logger}, nil
+func New(ops *admin.Admin, logger *slog.Logger) *Collector {
+	return &Collector{newProcess(), newGauges(), flight.New(scrapeTimeout, ops.Status), logger}
 }
 
 // Describe implements [prometheus.Collector].

@@ -15,7 +15,7 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -28,8 +28,7 @@ func newCollector(t testing.TB, databaseURL string) (*metrics.Collector, *sql.DB
 	require.NoError(t, migrations.Up(t.Context(), db, cfg))
 	ops, err := admin.New(db, cfg)
 	require.NoError(t, err)
-	collector, err := metrics.New(ops, cfg)
-	require.NoError(t, err)
+	collector := metrics.New(ops, testenv.Logger(t))
 	return collector, db
 }
 
@@ -81,7 +80,7 @@ func TestWithoutTheDatabaseItsFiguresAreAbsentAndNotZero(t *testing.T) {
 	t.Parallel()
 	proxy, url := testenv.ProxyDatabase(t, testenv.DatabaseURL(t))
 	collector, _ := newCollector(t, url)
-	collector.ObserveSend(forwarder.Send{Topic: "orders", Err: errors.New("no leader")})
+	collector.ObserveSend(observe.Send{Topic: "orders", Err: errors.New("no leader")})
 	proxy.Refuse()
 
 	got := scrape(t, collector)
@@ -96,7 +95,7 @@ func TestTopicsPastTheHundredthShareALabelAndNoneIsLost(t *testing.T) {
 	_, err := db.Exec(`SELECT tailrace.publish('topic-' || n, NULL, NULL, NULL, '{}') FROM generate_series(1, 130) n`)
 	require.NoError(t, err)
 	for n := range 130 {
-		collector.ObserveSend(forwarder.Send{Topic: fmt.Sprint("topic-", n), Latencies: []time.Duration{time.Second}})
+		collector.ObserveSend(observe.Send{Topic: fmt.Sprint("topic-", n), Latencies: []time.Duration{time.Second}})
 	}
 
 	got := scrape(t, collector)
@@ -109,8 +108,8 @@ func TestTopicsPastTheHundredthShareALabelAndNoneIsLost(t *testing.T) {
 func TestLatenciesFallInTheBucketsOfAPrometheusHistogram(t *testing.T) {
 	t.Parallel()
 	collector, _ := newCollector(t, testenv.DatabaseURL(t))
-	collector.ObserveSend(forwarder.Send{Topic: "orders", Latencies: []time.Duration{0, time.Millisecond, time.Millisecond + 1}})
-	collector.ObserveSend(forwarder.Send{Topic: "orders", Latencies: []time.Duration{time.Second, 24 * time.Hour}})
+	collector.ObserveSend(observe.Send{Topic: "orders", Latencies: []time.Duration{0, time.Millisecond, time.Millisecond + 1}})
+	collector.ObserveSend(observe.Send{Topic: "orders", Latencies: []time.Duration{time.Second, 24 * time.Hour}})
 
 	got := scrape(t, collector)["tailrace_publish_latency_seconds"]
 	for bucket, want := range map[string]float64{" 0.001": 2, " 0.0025": 3, " 0.5": 3, " 1": 4, " 1800": 4, "": 5} {
@@ -124,7 +123,7 @@ func TestLatenciesFallInTheBucketsOfAPrometheusHistogram(t *testing.T) {
 
 // BenchmarkObserveSend sets a batch of 2,000 against the same in a stock histogram.
 func BenchmarkObserveSend(b *testing.B) {
-	send := forwarder.Send{Topic: "orders", Latencies: slices.Repeat([]time.Duration{40 * time.Millisecond}, 2000)}
+	send := observe.Send{Topic: "orders", Latencies: slices.Repeat([]time.Duration{40 * time.Millisecond}, 2000)}
 	b.Run("batch", func(b *testing.B) {
 		collector, _ := newCollector(b, testenv.DatabaseURL(b))
 		for b.Loop() {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/middleware"
 )
 
@@ -50,8 +50,8 @@ func (p *process) collectors() []prometheus.Collector {
 // HousekeepingFailed counts one failed pass of housekeeping.
 func (c *Collector) HousekeepingFailed() { c.process.housekeepingFailures.Inc() }
 
-// ObserveSend counts one send. Give it to [forwarder.WithObserver].
-func (c *Collector) ObserveSend(send forwarder.Send) {
+// ObserveSend counts one send.
+func (c *Collector) ObserveSend(send observe.Send) {
 	p := c.process
 	topic := p.topics.label(send.Topic)
 	p.published.WithLabelValues(topic).Add(float64(len(send.Latencies)))

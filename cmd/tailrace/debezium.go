@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/internal/debezium"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
@@ -27,7 +28,7 @@ func (c *cli) debeziumCommand() *cobra.Command {
 
 // handover makes cmd run do, and then record that in the audit log, even after an
 // interrupt. do returns what to tell the operator.
-func (c *cli) handover(cmd *cobra.Command, do func(context.Context, *sql.DB) (string, error)) *cobra.Command {
+func (c *cli) handover(cmd *cobra.Command, do func(context.Context, *store.Store) (string, error)) *cobra.Command {
 	change := auditFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		actor := strings.TrimSpace(change.Actor)
@@ -35,12 +36,13 @@ func (c *cli) handover(cmd *cobra.Command, do func(context.Context, *sql.DB) (st
 			return usage{errors.New("--actor is empty: say who makes the change, for the audit log")}
 		}
 		return c.withConnection(cmd.Context(), func(db *sql.DB) error {
-			done, err := do(cmd.Context(), db)
+			s := store.New(db, c.cfg.Schema)
+			done, err := do(cmd.Context(), s)
 			if err != nil {
 				return err
 			}
 			fmt.Fprintln(cmd.OutOrStdout(), done)
-			return debezium.Audit(context.WithoutCancel(cmd.Context()), db, c.cfg, "debezium "+cmd.Name(), actor, strings.TrimSpace(change.Reason))
+			return debezium.Audit(context.WithoutCancel(cmd.Context()), s, c.cfg, "debezium "+cmd.Name(), actor, strings.TrimSpace(change.Reason))
 		})
 	}
 	return cmd
@@ -61,11 +63,11 @@ func (c *cli) debeziumEnableCommand() *cobra.Command {
 		}
 		return err
 	})
-	return c.handover(cmd, func(ctx context.Context, db *sql.DB) (string, error) {
+	return c.handover(cmd, func(ctx context.Context, s *store.Store) (string, error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		return "Debezium is enabled on slot " + debezium.Slot(c.cfg) + ", which retains WAL until a connector reads it.\n" +
-			`Next: post the output of "tailrace debezium config" to Kafka Connect, and set TAILRACE_SOURCE=debezium.`, debezium.Enable(ctx, db, c.cfg)
+			`Next: post the output of "tailrace debezium config" to Kafka Connect, and set TAILRACE_SOURCE=debezium.`, debezium.Enable(ctx, s, c.cfg)
 	})
 }
 
@@ -94,7 +96,7 @@ func (c *cli) debeziumDisableCommand() *cobra.Command {
 		Long: "Drop the connector's replication slot, which frees the WAL that it retains. It refuses while a connector " +
 			"reads the slot. Events that Debezium has not confirmed stay in the outbox, and a forwarder sends them.",
 		Args: cobra.NoArgs,
-	}, func(ctx context.Context, db *sql.DB) (string, error) {
-		return "Debezium is disabled, and its slot is gone. Set TAILRACE_SOURCE to polling or cdc, if you have not.", debezium.Disable(ctx, db, c.cfg)
+	}, func(ctx context.Context, s *store.Store) (string, error) {
+		return "Debezium is disabled, and its slot is gone. Set TAILRACE_SOURCE to polling or cdc, if you have not.", debezium.Disable(ctx, s, c.cfg)
 	})
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
@@ -147,7 +147,8 @@ func TestALargeTransactionOutlivesAForwarderThatDiesPartway(t *testing.T) {
 	direct := r.Config.DatabaseURL
 	proxy, proxied := testenv.ProxyDatabase(t, direct)
 	r.Config.DatabaseURL, r.Config.Forwarder.BatchSize = proxied, *largeTransaction/50
-	stop := r.forward(forwarder.WithObserver(func(forwarder.Send) { proxy.Refuse() }))
+	r.AfterSend = func(observe.Send) { proxy.Refuse() }
+	stop := r.forward()
 	r.awaitStream()
 
 	r.Publish(r.DB, "a", 1, *largeTransaction)
@@ -157,7 +158,7 @@ func TestALargeTransactionOutlivesAForwarderThatDiesPartway(t *testing.T) {
 	require.Less(t, len(r.Kafka.ReadAll(t, r.Topic)), *largeTransaction)
 
 	testenv.Exec(t, r.DB, `UPDATE tailrace.lease SET expires_at = now()`) // its hour is up
-	r.Config.DatabaseURL = direct
+	r.Config.DatabaseURL, r.AfterSend = direct, nil
 	r.forward()
 	r.RequireDelivered()
 }

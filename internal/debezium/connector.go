@@ -54,12 +54,8 @@ func Slot(cfg config.Config) string {
 }
 
 // NewConnector returns the connector for cfg's outbox. It has no password, and
-// needs no connection.
+// needs no connection. Here and in the rest of the package, cfg must be resolved.
 func NewConnector(cfg config.Config) (Connector, error) {
-	cfg, err := cfg.Resolve()
-	if err != nil {
-		return Connector{}, err
-	}
 	settings, err := databaseSettings(cfg)
 	if err != nil {
 		return Connector{}, err

@@ -10,6 +10,15 @@ import (
 	"github.com/tailrace-go/tailrace/internal/debezium"
 )
 
+// newConnector does what "tailrace debezium config" does.
+func newConnector(cfg config.Config) (debezium.Connector, error) {
+	cfg, err := cfg.Resolve()
+	if err != nil {
+		return debezium.Connector{}, err
+	}
+	return debezium.NewConnector(cfg)
+}
+
 func TestTheConnectorHasTheAddressAndNoPassword(t *testing.T) {
 	t.Parallel()
 	for _, cfg := range []config.Config{
@@ -18,7 +27,7 @@ func TestTheConnectorHasTheAddressAndNoPassword(t *testing.T) {
 		{DatabaseURL: "postgres://pooler/x", CDC: config.CDC{DatabaseURL: "postgresql://app@db:6000/shop?password=hunter2&sslmode=verify-full"}},
 	} {
 		cfg.Schema = " Events "
-		connector, err := debezium.NewConnector(cfg)
+		connector, err := newConnector(cfg)
 		require.NoError(t, err)
 		require.Equal(t, "events_debezium", connector.Name)
 		require.Subset(t, connector.Config, map[string]string{
@@ -39,7 +48,7 @@ func TestABadSettingOfTheConnectorIsNamed(t *testing.T) {
 		"Unix socket":                        {DatabaseURL: "host=/tmp password=hunter2"},
 		"TAILRACE_DEBEZIUM_SLOT":             {DatabaseURL: "postgres://db/shop", Debezium: config.Debezium{Slot: "a'); DROP"}},
 	} {
-		_, err := debezium.NewConnector(cfg)
+		_, err := newConnector(cfg)
 		require.ErrorContains(t, err, words)
 		require.NotContains(t, err.Error(), "hunter2")
 	}

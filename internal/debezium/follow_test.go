@@ -33,12 +33,12 @@ func onOwnServer(t *testing.T, settings map[string]string) rig {
 	return newRig(t, testenv.Postgres(t, settings).URL("postgres"))
 }
 
-func (r rig) enable() error  { return debezium.Enable(r.Context(), r.DB, r.Config) }
-func (r rig) disable() error { return debezium.Disable(r.Context(), r.DB, r.Config) }
+func (r rig) enable() error  { return debezium.Enable(r.Context(), r.Store(r.DB), r.Resolved()) }
+func (r rig) disable() error { return debezium.Disable(r.Context(), r.Store(r.DB), r.Resolved()) }
 
 // connect does what the connector does first.
 func (r rig) connect() error {
-	connector, err := debezium.NewConnector(r.Config)
+	connector, err := debezium.NewConnector(r.Resolved())
 	require.NoError(r, err)
 	_, err = r.DB.Exec(connector.Config["database.initial.statements"])
 	return err

@@ -3,7 +3,6 @@ package debezium
 import (
 	"cmp"
 	"context"
-	"database/sql"
 	"errors"
 	"fmt"
 
@@ -26,8 +25,8 @@ const (
 // From then on the forwarder and the connector may both send, or either alone.
 // Each sends a key's events in order, from a point before which all have arrived,
 // so the first arrivals are in order.
-func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
-	cfg, s, current, err := inspect(ctx, db, cfg)
+func Enable(ctx context.Context, s *store.Store, cfg config.Config) error {
+	current, err := currentConnector(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -76,8 +75,8 @@ func Enable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 
 // Disable drops the connector's slot, which frees the WAL that it retains. Events
 // that the slot has not confirmed are still in the outbox, for a forwarder to send.
-func Disable(ctx context.Context, db *sql.DB, cfg config.Config) error {
-	cfg, s, current, err := inspect(ctx, db, cfg)
+func Disable(ctx context.Context, s *store.Store, cfg config.Config) error {
+	current, err := currentConnector(ctx, s)
 	if err != nil {
 		return err
 	}
@@ -94,8 +93,8 @@ func Disable(ctx context.Context, db *sql.DB, cfg config.Config) error {
 
 // Audit records that actor has enabled or disabled the connector. It stands apart
 // from both, since a slot's changes take part in no transaction.
-func Audit(ctx context.Context, db *sql.DB, cfg config.Config, action, actor, reason string) error {
-	_, err := store.New(db, cfg.Schema).Audit.Change(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
+func Audit(ctx context.Context, s *store.Store, cfg config.Config, action, actor, reason string) error {
+	_, err := s.Audit.Change(ctx, func(context.Context, store.Tx) (store.AuditEntry, error) {
 		return store.AuditEntry{Actor: actor, Action: action, Target: "slot=" + Slot(cfg), Reason: reason, Changed: 1}, nil
 	})
 	if err != nil {
@@ -104,17 +103,11 @@ func Audit(ctx context.Context, db *sql.DB, cfg config.Config, action, actor, re
 	return nil
 }
 
-func inspect(ctx context.Context, db *sql.DB, cfg config.Config) (config.Config, *store.Store, store.Connector, error) {
-	cfg, err := cfg.Resolve()
-	if err == nil {
-		err = migrations.Check(ctx, db, cfg)
+func currentConnector(ctx context.Context, s *store.Store) (store.Connector, error) {
+	if err := migrations.CheckStore(ctx, s); err != nil {
+		return store.Connector{}, err
 	}
-	if err != nil {
-		return cfg, nil, store.Connector{}, err
-	}
-	s := store.New(db, cfg.Schema)
-	current, err := s.Debezium.Connector(ctx)
-	return cfg, s, current, err
+	return s.Debezium.Connector(ctx)
 }
 
 func createSlot(ctx context.Context, s *store.Store, slot, role string) error {

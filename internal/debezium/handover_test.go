@@ -15,7 +15,7 @@ import (
 // gone on waiting. The function cancels it, and returns its error.
 func (r rig) enabling() (cancel func() error) {
 	db := testenv.Open(r, r.Config.DatabaseURL+"&application_name=enable")
-	cancel = testenv.Background(r, func(ctx context.Context) error { return debezium.Enable(ctx, db, r.Config) })
+	cancel = testenv.Background(r, func(ctx context.Context) error { return debezium.Enable(ctx, r.Store(db), r.Resolved()) })
 	testenv.Until(r, r.DB, `SELECT confirmed_flush_lsn IS NOT NULL FROM pg_replication_slots WHERE slot_name = $1`, r.Config.Debezium.Slot)
 	const session = ` FROM pg_stat_activity WHERE application_name = 'enable' AND datname = current_database()`
 	for range 20 {
@@ -76,7 +76,7 @@ func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 
 	open := r.Begin()
 	r.Publish(open, "a", 1, 1)
-	cancel := testenv.Background(t, func(ctx context.Context) error { return debezium.Enable(ctx, r.DB, r.Config) })
+	cancel := testenv.Background(t, func(ctx context.Context) error { return debezium.Enable(ctx, r.Store(r.DB), r.Resolved()) })
 	testenv.Eventually(t, "the slot to be begun", func() bool { return r.slots() == 1 })
 	require.ErrorContains(t, cancel(), "open transaction")
 	testenv.Eventually(t, "the slot to go", func() bool { return r.slots() == 0 })
@@ -84,7 +84,7 @@ func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 
 	testenv.Exec(t, r.DB, `CREATE ROLE plain LOGIN IN ROLE pg_read_all_data`)
 	plain := testenv.Open(t, strings.Replace(r.Config.DatabaseURL, "//postgres@", "//plain@", 1))
-	require.ErrorContains(t, debezium.Enable(t.Context(), plain, r.Config), `ALTER ROLE "plain" REPLICATION`)
+	require.ErrorContains(t, debezium.Enable(t.Context(), r.Store(plain), r.Resolved()), `ALTER ROLE "plain" REPLICATION`)
 
 	testenv.Exec(t, r.DB, `SELECT pg_create_physical_replication_slot('taken')`)
 	require.ErrorContains(t, r.enable(), "raise max_replication_slots")

@@ -177,7 +177,7 @@ func TestAWrongDirectoryShowsBeforeAnyDayExpires(t *testing.T) {
 
 func TestTwoArchivesAreRefused(t *testing.T) {
 	t.Parallel()
-	_, err := New(nil, config.Config{Retention: config.Retention{ArchiveDir: "archive", Archive: directory("other").store}})
+	_, err := config.Config{Retention: config.Retention{ArchiveDir: "archive", Archive: directory("other").store}}.Resolve()
 	require.ErrorContains(t, err, "not both")
 }
 

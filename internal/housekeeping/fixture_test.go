@@ -14,6 +14,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -88,8 +89,9 @@ func (f *fixture) pastDay(ago, events int) string {
 
 func (f *fixture) keeper(retention config.Retention) *Keeper {
 	f.Helper()
-	k, err := New(f.service, config.Config{Retention: retention, Logger: testenv.Logger(f)})
+	cfg, err := config.Config{Retention: retention, Logger: testenv.Logger(f)}.Resolve()
 	require.NoError(f, err)
+	k := New(store.New(f.service, cfg.Schema), cfg)
 	k.dropAttempts = 2
 	return k
 }

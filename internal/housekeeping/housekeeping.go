@@ -9,7 +9,6 @@ package housekeeping
 import (
 	"context"
 	"crypto/rand"
-	"database/sql"
 	"errors"
 	"fmt"
 	"io"
@@ -41,20 +40,16 @@ type Keeper struct {
 	archiveStall                           time.Duration
 }
 
-// New returns a Keeper. It does not connect.
-func New(db *sql.DB, cfg config.Config) (*Keeper, error) {
-	cfg, err := cfg.Resolve()
-	if err != nil {
-		return nil, err
-	}
+// New returns a Keeper for a resolved cfg. It does not connect.
+func New(s *store.Store, cfg config.Config) *Keeper {
 	k := &Keeper{
-		store: store.New(db, cfg.Schema), cfg: cfg, archive: cfg.Retention.Archive,
+		store: s, cfg: cfg, archive: cfg.Retention.Archive,
 		batchRows: 1000, batches: 200, days: 7, dropAttempts: 5, archiveStall: 15 * time.Minute,
 	}
 	if dir := cfg.Retention.ArchiveDir; dir != "" {
 		k.archive = directory(dir).store
 	}
-	return k, nil
+	return k
 }
 
 // Report is what a pass did. Days are UTC dates.

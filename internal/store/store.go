@@ -63,6 +63,9 @@ type DB struct {
 	queries sync.Map // from the text with {schema} to the text without
 }
 
+// Schema returns the name of the schema.
+func (db *DB) Schema() string { return db.schema }
+
 // inSchema fills in the {schema} marks of a statement.
 func inSchema(schema, query string) string {
 	return strings.ReplaceAll(query, "{schema}", pq.QuoteIdentifier(schema))

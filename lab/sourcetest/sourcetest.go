@@ -20,6 +20,7 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/lab/testenv"
@@ -34,6 +35,8 @@ type Outbox struct {
 	Kafka  *testenv.Broker
 	Topic  string
 	Config config.Config
+	// AfterSend, if set, is called by the forwarders that are started from then on.
+	AfterSend func(observe.Send)
 }
 
 // New migrates the database, and makes the topic.
@@ -47,6 +50,16 @@ func New(t testing.TB, databaseURL string, k *testenv.Broker) *Outbox {
 	o.Config.Debezium.Slot = testenv.Value[string](t, o.DB, `SELECT current_database()`)
 	return o
 }
+
+// Resolved returns Config as it now is, with the defaults.
+func (o *Outbox) Resolved() config.Config {
+	cfg, err := o.Config.Resolve()
+	require.NoError(o, err)
+	return cfg
+}
+
+// Store returns the outbox's schema on the caller's pool.
+func (o *Outbox) Store(db *sql.DB) *store.Store { return store.New(db, o.Resolved().Schema) }
 
 // Forward runs a forwarder as Config now is. Without brokers it has no publisher.
 func (o *Outbox) Forward(options ...forwarder.Option) (stop func() error) {
@@ -65,7 +78,7 @@ func (o *Outbox) ForwardOn(db *sql.DB, options ...forwarder.Option) (stop func()
 		o.Cleanup(func() { b.Close() })
 		publisher = b
 	}
-	f, err := forwarder.New(db, publisher, o.Config, options...)
+	f, err := forwarder.FromStore(o.Store(db), publisher, o.Resolved(), o.AfterSend, options...)
 	require.NoError(o, err)
 	return testenv.Background(o, f.Run)
 }

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/tailrace-go/tailrace/internal/debezium"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/servers"
 )
 
@@ -50,7 +51,10 @@ func (t *trial) startDebezium(ctx context.Context, tuning map[string]string) (_ 
 			return nil, err
 		}
 	}
-	cfg := t.cfg
+	cfg, err := t.cfg.Resolve()
+	if err != nil {
+		return nil, err
+	}
 	cfg.Debezium.Slot = t.id
 	connector, err := debezium.NewConnector(cfg)
 	if err != nil {
@@ -58,7 +62,7 @@ func (t *trial) startDebezium(ctx context.Context, tuning map[string]string) (_ 
 	}
 	maps.Copy(connector.Config, tuning)
 	connector.Config["exactly.once.support"] = "requested"
-	if err := debezium.Enable(ctx, t.db, cfg); err != nil {
+	if err := debezium.Enable(ctx, store.New(t.db, cfg.Schema), cfg); err != nil {
 		return nil, err
 	}
 	if err := t.connect.Register(ctx, connector.Name, connector.Config); err != nil {

@@ -60,7 +60,9 @@ func TestForwarderFollowsDebeziumAndNotesALostSlot(t *testing.T) {
 	r.exec(`ALTER ROLE ` + r.owner.name + ` REPLICATION`)
 	slot := r.database
 	r.owner.cfg.Debezium.Slot = slot
-	require.NoError(t, debezium.Enable(t.Context(), r.owner.db, r.owner.cfg))
+	cfg, err := r.owner.cfg.Resolve()
+	require.NoError(t, err)
+	require.NoError(t, debezium.Enable(t.Context(), store.New(r.owner.db, cfg.Schema), cfg))
 	forwarder := r.as(migrations.Forwarder)
 	forwarder.cfg.Source = config.SourceDebezium
 	testenv.Background(t, r.app(forwarder).Run)
