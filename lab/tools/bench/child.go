@@ -23,6 +23,7 @@ const jobVariable = "TAILRACE_BENCH_JOB"
 type job struct {
 	Program  string
 	Workload workload
+	Service  service
 
 	DatabaseURL string
 	Brokers     []string
@@ -48,6 +49,9 @@ var programs = map[string]func(context.Context, job) error{
 	"consume-keys":    consumeWith(keysAtOnce),
 	"consume-shared":  consumeWith(sharedTransaction),
 	"consume-batches": consumeWith(inBatches),
+	"consume-pgx":     consumeOnPgx,
+	"consume-by-hand": consumeByHand,
+	"service":         runService,
 }
 
 // config is Tailrace's defaults, with the job's servers.

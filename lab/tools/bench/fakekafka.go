@@ -36,6 +36,15 @@ func (t *trial) startFakeKafka(ctx context.Context, kind brokerKind) error {
 	return err
 }
 
+func (t *trial) startFaultyKafka() (err error) {
+	if t.fakeKafka, err = servers.StartFakeKafka(kfake.NumBrokers(1)); err != nil {
+		return err
+	}
+	t.cleanup(t.fakeKafka.Close)
+	t.cfg.Kafka.Brokers = t.fakeKafka.ListenAddrs()
+	return nil
+}
+
 // serveFakeKafka leaves a broker serving until the process ends.
 func serveFakeKafka(adjust ...func(*kfake.Cluster)) func(context.Context, job) error {
 	return func(_ context.Context, j job) error {

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -19,6 +18,7 @@ const (
 	stampingKafka                   // the same, and it notes when each record came
 	apacheKafka
 	distantKafka
+	faultyKafka // kfake in this process, where a row can give it faults
 	rabbitMQ
 	noBroker
 )
@@ -50,9 +50,12 @@ func (t *trial) startBroker(ctx context.Context, kind brokerKind) (described str
 		return t.useRabbitMQ(ctx)
 	}
 	distant := kind == distantKafka
-	if kind == apacheKafka || t.apache {
+	switch {
+	case kind == faultyKafka:
+		described, err = "kfake", t.startFaultyKafka()
+	case kind == apacheKafka || t.apache:
 		described, err = "Apache Kafka "+servers.KafkaVersion, t.useApacheKafka(ctx, distant)
-	} else {
+	default:
 		described, err = "kfake", t.startFakeKafka(ctx, kind)
 	}
 	if err != nil {
@@ -66,16 +69,8 @@ func (t *trial) startBroker(ctx context.Context, kind brokerKind) (described str
 	t.bus = kafkaBus{t, kadm.NewClient(client)}
 	described += fmt.Sprintf(", one broker, %d partitions a topic", t.partitions)
 	if distant {
-		trips := make([]time.Duration, 21)
-		for i := range trips {
-			began := time.Now()
-			if err := client.Ping(ctx); err != nil {
-				return "", err
-			}
-			trips[i] = time.Since(began)
-		}
-		slices.Sort(trips)
-		described += fmt.Sprintf(", a measured round trip of %.1f ms", milliseconds(trips[len(trips)/2]))
+		trip, err := roundTrip(ctx, client.Ping)
+		return described + ", " + trip, err
 	}
 	return described, nil
 }

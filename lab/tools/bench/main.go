@@ -20,16 +20,17 @@ import (
 )
 
 type options struct {
-	rows       []row
-	only       []string
-	rounds     int
-	budget     time.Duration
-	shrink     int
-	apache     bool
-	partitions int
-	profiles   string
-	out        string
-	chart      string
+	rows        []row
+	only        []string
+	rounds      int
+	budget      time.Duration
+	shrink      int
+	apache      bool
+	partitions  int
+	profiles    string
+	out         string
+	chart       string
+	otherOrders string
 }
 
 func main() {
@@ -79,7 +80,7 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	var o options
 	flags := flag.NewFlagSet("bench", flag.ContinueOnError)
 	flags.SetOutput(help)
-	names := flags.String("rows", "drain", "the rows to run, with commas between them, or all, or none")
+	names := flags.String("rows", "drain", "the rows to run, with commas between them, or load (those of the consumer under load), all or none")
 	only := flags.String("only", "", "run only these contenders, with commas between them")
 	quick := flags.Bool("quick", false, "one round at a tenth of the size, to see that all works")
 	kafka := flags.String("kafka", "kfake", "kfake or apache")
@@ -90,6 +91,7 @@ func parseFlags(args []string, help io.Writer) (options, error) {
 	flags.StringVar(&o.profiles, "profile", "", "write each contender's CPU profile to this `directory`, as ROW-CONTENDER.pprof")
 	flags.StringVar(&o.out, "out", "", "keep each row's result in this `directory`, and gather all that it holds in results.md there")
 	flags.StringVar(&o.chart, "chart", "", "draw the results in -out to this SVG `file`")
+	flags.StringVar(&o.otherOrders, "other-orders", "", "in the row orders, also run this `program`, another build of cmd/orders")
 	flags.Usage = func() {
 		flags.PrintDefaults()
 		fmt.Fprintln(help, "\nThe rows and their contenders:")
@@ -131,6 +133,8 @@ func chooseRows(names, only []string) (chosen []row, err error) {
 			chosen = append(chosen, all[i])
 		case name == "all":
 			chosen = append(chosen, all...)
+		case name == "load":
+			chosen = append(chosen, loadRows()...)
 		case name != "none":
 			return nil, fmt.Errorf("there is no row %q: -h lists them", name)
 		}

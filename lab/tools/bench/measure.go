@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -12,6 +13,7 @@ import (
 type row struct {
 	name, title string
 	broker      brokerKind
+	partitions  int // in place of -partitions
 	contenders  []contender
 	targets     []target
 	// once is for a row whose one run already holds many measurements.
@@ -41,6 +43,23 @@ type sample struct {
 	Elapsed     time.Duration
 	P50, P99    time.Duration
 	usage
+	// Figures are a row's own. Here a zero was measured.
+	Figures map[metric]float64 `json:",omitempty"`
+	// Note says why the figures are only bounds: the run was cut short.
+	Note string `json:",omitempty"`
+}
+
+func (s *sample) set(m metric, value float64) {
+	if s.Figures == nil {
+		s.Figures = map[metric]float64{}
+	}
+	s.Figures[m] = value
+}
+
+func (s *sample) noteUnless(ok bool, note string) {
+	if !ok {
+		s.Note = strings.TrimPrefix(s.Note+"; "+note, "; ")
+	}
 }
 
 // measure gives the contenders turns, so that a change in the machine's speed

@@ -37,17 +37,21 @@ func thousands(n int) string {
 func (r result) markdown() string {
 	all, headline := r.allSeries(), r.headline()
 	shown := slices.DeleteFunc(slices.Clone(metrics), func(m metric) bool {
-		return !slices.ContainsFunc(r.Samples, func(s sample) bool { return s.value(m) != 0 })
+		return !slices.ContainsFunc(r.Samples, func(s sample) bool { return s.has(m) })
 	})
 	figures := [][]string{{"contender", "events", "runs"}}
 	for _, m := range shown {
 		figures[0] = append(figures[0], string(m))
 	}
+	var notes string
 	for _, s := range all {
+		if note := s.note(); note != "" {
+			notes += fmt.Sprintf("\n%s: %s.\n", s[0].Label, note)
+		}
 		line := []string{s[0].Label, thousands(s[0].Events), strconv.Itoa(len(s))}
 		for _, m := range shown {
 			lowest, median, highest := s.spread(m)
-			cell := figure(median)
+			cell := s[0].format(m, median)
 			if m == headline && len(s) > 1 {
 				cell += fmt.Sprintf(" (%s to %s)", figure(lowest), figure(highest))
 			}
@@ -55,12 +59,17 @@ func (r result) markdown() string {
 		}
 		figures = append(figures, line)
 	}
-	text := fmt.Sprintf("### %s\n\n%s.\n\n%s", r.Title, r.Setting, markdownTable(figures))
+	text := fmt.Sprintf("### %s\n\n%s.\n\n%s", r.Title, r.Setting, markdownTable(figures)+notes)
 
 	verdicts := [][]string{{"comparison", "measured", "target", "verdict"}}
 	for _, t := range r.Targets {
 		if line := r.judge(t); line != nil {
 			verdicts = append(verdicts, line)
+		}
+	}
+	if !slices.ContainsFunc(r.Targets, func(t target) bool { return t.AtLeast > 0 || t.AtMost > 0 }) {
+		for i := range verdicts {
+			verdicts[i] = verdicts[i][:2]
 		}
 	}
 	if len(verdicts) > 1 {

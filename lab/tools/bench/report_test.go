@@ -54,7 +54,7 @@ func TestTheReportGivesMediansAndJudgesTheirRatios(t *testing.T) {
 func TestEveryTargetNamesItsRowsContenders(t *testing.T) {
 	t.Parallel()
 	for _, r := range allRows() {
-		known := append(r.contenderNames(), "", "minute 1", "minute 10")
+		known := append(r.contenderNames(), "", "minute 1", "minute 10", "on-live", "call-live", "quiet")
 		for _, target := range r.targets {
 			require.Subset(t, known, []string{target.Of, target.Over}, r.name)
 		}

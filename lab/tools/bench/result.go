@@ -2,7 +2,9 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -25,25 +27,67 @@ const (
 	memory      metric = "peak MB"
 )
 
-var metrics = []metric{rate, p50, p99, ownCPU, postgresCPU, memory}
+// The metrics of [sample.Figures].
+const (
+	seconds       metric = "seconds"
+	standstill    metric = "longest standstill, s"
+	behind        metric = "events behind"
+	heap          metric = "peak heap MB"
+	connections   metric = "peak connections"
+	failedProbes  metric = "failed probes, %"
+	failedCalls   metric = "failed calls"
+	repeatedCalls metric = "repeated calls"
+)
+
+var metrics = []metric{
+	rate, p50, p99, ownCPU, postgresCPU, memory,
+	seconds, standstill, behind, heap, connections, failedProbes, failedCalls, repeatedCalls,
+}
 
 func (s sample) value(m metric) float64 {
+	if value, ok := s.Figures[m]; ok {
+		return value
+	}
 	events := float64(s.Events)
 	return map[metric]float64{
-		rate:        events / s.Elapsed.Seconds(),
+		rate:        ratio(events, s.Elapsed.Seconds()),
 		p50:         milliseconds(s.P50),
 		p99:         milliseconds(s.P99),
-		ownCPU:      float64(s.CPU.Microseconds()) / events,
-		postgresCPU: float64(s.PostgresCPU.Microseconds()) / events,
+		ownCPU:      ratio(float64(s.CPU.Microseconds()), events),
+		postgresCPU: ratio(float64(s.PostgresCPU.Microseconds()), events),
 		memory:      float64(s.PeakBytes) / 1e6,
 	}[m]
 }
 
-func (s sample) String() string {
-	if s.P99 != 0 {
-		return fmt.Sprintf("p50 %s ms, p99 %s ms", figure(s.value(p50)), figure(s.value(p99)))
+// ratio is zero, which stands for not measured, if there is nothing to divide by.
+func ratio(of, over float64) float64 {
+	if over == 0 {
+		return 0
 	}
-	return fmt.Sprintf("%s events/s, %s MB", figure(s.value(rate)), figure(s.value(memory)))
+	return of / over
+}
+
+func (s sample) has(m metric) bool {
+	_, own := s.Figures[m]
+	return own || s.value(m) != 0
+}
+
+// format writes a value of one of the sample's metrics.
+func (s sample) format(m metric, value float64) string {
+	if s.has(m) && value == math.Trunc(value) && s.Figures != nil {
+		return thousands(int(value))
+	}
+	return figure(value)
+}
+
+func (s sample) String() string {
+	var parts []string
+	for _, m := range metrics {
+		if s.has(m) {
+			parts = append(parts, fmt.Sprintf("%s %s", m, s.format(m, s.value(m))))
+		}
+	}
+	return strings.TrimSuffix(strings.Join(append(parts, s.Note), "; "), "; ")
 }
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
@@ -79,8 +123,23 @@ func (s series) median(m metric) float64 {
 	return median
 }
 
+// note is the first that a run has, and how many have one.
+func (s series) note() string {
+	noted := slices.DeleteFunc(slices.Clone(s), func(run sample) bool { return run.Note == "" })
+	switch {
+	case len(noted) == 0:
+		return ""
+	case len(noted) < len(s):
+		return fmt.Sprintf("%s (%d of %d runs)", noted[0].Note, len(noted), len(s))
+	}
+	return noted[0].Note
+}
+
 // headline is the metric that the row is about.
 func (r result) headline() metric {
+	if len(r.Targets) > 0 && slices.ContainsFunc(r.Samples, func(s sample) bool { return s.Figures != nil }) {
+		return r.Targets[0].Metric
+	}
 	if slices.ContainsFunc(r.Samples, func(s sample) bool { return s.P99 != 0 }) {
 		return p99
 	}
@@ -103,7 +162,10 @@ func (r result) judge(t target) []string {
 	}
 	what, value, unit := fmt.Sprintf("%s: %s", t.Metric, of[0].Label), of.median(t.Metric), ""
 	if t.Over != "" {
-		what, value, unit = what+" ÷ "+over[0].Label, value/over.median(t.Metric), "×"
+		what, value, unit = what+" ÷ "+over[0].Label, ratio(value, over.median(t.Metric)), "×"
+	}
+	if note := of.note(); note != "" {
+		what += " (" + note + ")"
 	}
 	var bound string
 	var met bool

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/wait"
@@ -109,6 +112,11 @@ type trial struct {
 	bus      bus
 	profile  string
 	cleanups []func()
+	settings []string // of the servers, in words
+
+	partitions    int
+	databaseProxy *servers.Proxy // if the database is distant
+	fakeKafka     *kfake.Cluster // if the broker is faultyKafka
 }
 
 // try runs c once. It also returns the servers' settings, in words.
@@ -117,6 +125,7 @@ func (r *rig) try(ctx context.Context, row row, c contender) (_ []sample, settin
 	defer cancel()
 	r.trials++
 	t := &trial{rig: r, id: fmt.Sprintf("run%d", r.trials), cfg: config.Config{Logger: slog.New(slog.DiscardHandler)}}
+	t.partitions, t.settings = cmp.Or(row.partitions, r.partitions), []string{r.machine}
 	defer func() {
 		for _, cleanup := range slices.Backward(t.cleanups) {
 			cleanup()
@@ -132,19 +141,18 @@ func (r *rig) try(ctx context.Context, row row, c contender) (_ []sample, settin
 	if err := t.createDatabase(ctx); err != nil {
 		return nil, "", err
 	}
-	settings := []string{r.machine}
 	if row.broker != noBroker {
 		described, err := t.startBroker(ctx, row.broker)
 		if err != nil {
 			return nil, "", err
 		}
-		settings = append(settings, described)
+		t.settings = append(t.settings, described)
 	}
 	if r.shrink > 1 {
-		settings = append(settings, fmt.Sprintf("every count divided by %d", r.shrink))
+		t.settings = append(t.settings, fmt.Sprintf("every count divided by %d", r.shrink))
 	}
 	samples, err := c.run(ctx, t)
-	return samples, strings.Join(settings, "; "), err
+	return samples, strings.Join(t.settings, "; "), err
 }
 
 func (t *trial) cleanup(fn func()) { t.cleanups = append(t.cleanups, fn) }
@@ -176,6 +184,9 @@ func (t *trial) settle(ctx context.Context, tables ...string) error {
 
 // size returns a count as -shrink leaves it.
 func (t *trial) size(count int) int { return (count + t.shrink - 1) / t.shrink }
+
+// length returns a time as -shrink leaves it.
+func (t *trial) length(d time.Duration) time.Duration { return d / time.Duration(t.shrink) }
 
 // condition reports whether something has happened yet.
 type condition func(context.Context) (bool, error)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"testing"
@@ -45,6 +46,19 @@ func TestRig(t *testing.T) {
 			faulty.table.insert += damage
 			require.ErrorContains(t, try(kafkaOfChoice, drain(faulty, few)), want)
 		}
+	})
+
+	t.Run("a load is checked to its last event, also one that it did not wait for", func(t *testing.T) {
+		sendAfter := func(setUp string) runFunc {
+			return underLoad(service{InTx: true}, func(ctx context.Context, tr *traffic) ([]sample, error) {
+				_, err := tr.db.ExecContext(ctx, setUp)
+				require.NoError(t, errors.Join(err, tr.warmUp(ctx)))
+				tr.send(ctx, 6)
+				return []sample{{}}, nil
+			})
+		}
+		require.NoError(t, try(kafkaOfChoice, sendAfter(`SELECT`)))
+		require.ErrorContains(t, try(kafkaOfChoice, sendAfter(`CREATE RULE lose AS ON INSERT TO writes WHERE NEW.n = 7 DO INSTEAD NOTHING`)), "and 1 never")
 	})
 
 	t.Run("a backlog has the rows that publishing makes", func(t *testing.T) {

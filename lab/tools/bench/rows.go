@@ -17,7 +17,7 @@ const (
 // Where a slow contender gets fewer events, that can only help it: the stock
 // subscriber reads a short backlog faster than a long one.
 func allRows() []row {
-	return slices.Concat(peerRows(), shapeRows(), latencyRows(), scaleRows())
+	return slices.Concat(peerRows(), shapeRows(), latencyRows(), scaleRows(), loadRows())
 }
 
 func peerRows() []row {
@@ -60,6 +60,20 @@ func peerRows() []row {
 				{Metric: rate, Of: "shared", Over: "single"},
 				{Metric: rate, Of: "concurrent", Over: "single"},
 			},
+		},
+		{
+			name: "round-trips", title: "Consume from a distant database, with a transaction and one row for each message",
+			contenders: []contender{
+				{"pq", "On, with lib/pq", consume("consume-single", 4000, distantDatabase)},
+				{"pgx", "On, with pgx", consume("consume-pgx", 4000, distantDatabase)},
+				{"by-hand", "a pgx inbox by hand, in three trips", consume("consume-by-hand", 4000, distantDatabase, createPlainInbox)},
+			},
+			targets: []target{{Metric: rate, Of: "pq", Over: "by-hand"}, {Metric: rate, Of: "pgx", Over: "by-hand"}},
+		},
+		{
+			name: "orders", title: "The order service, from POST to settled, 16 clients; an event here is one order",
+			contenders: []contender{{"own", "this checkout", ownOrders}, {"other", "the other build", otherOrders}},
+			targets:    []target{{Metric: rate, Of: "own", Over: "other"}, {Metric: postgresCPU, Of: "own", Over: "other"}},
 		},
 		{
 			name: "debezium", title: "Drain a backlog to Apache Kafka", broker: apacheKafka,

@@ -58,7 +58,7 @@ func (w workload) key(n int) string {
 
 // padding does not compress, as PostgreSQL would otherwise do to a large payload.
 var padding = sync.OnceValue(func() string {
-	random := make([]byte, 64<<10)
+	random := make([]byte, 96<<10)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(random) // never fails
 	return base64.RawURLEncoding.EncodeToString(random)
 })
