@@ -71,10 +71,10 @@ lint: ## Run go vet and golangci-lint in both modules
 	go -C $(TOOLS) vet -tags "$(TAGS)" ./...
 	cd $(TOOLS) && "$(BIN)/golangci-lint" run --build-tags "$(TAGS)" ./...
 
-api: ## Fail on an incompatible change to a public package
+api: ## Fail on a change that breaks what the manual shows
 	@scripts/api
 
-api-record: ## Record the public packages' API and the CLI's surface as they are now
+api-record: ## Record the API that the manual shows, and the CLI's surface
 	@scripts/api record
 	$(TEST) ./cmd/tailrace -run Disappears -record
 
