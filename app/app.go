@@ -18,6 +18,7 @@ import (
 	"github.com/tailrace-go/tailrace/broker/kafka"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/outbox"
@@ -31,6 +32,7 @@ type App struct {
 	outbox     *outbox.Outbox
 	broker     broker.Broker        // nil in a process that only publishes
 	forwarder  *forwarder.Forwarder // nil without that role
+	consumer   *consume.Consumer
 	operations *operations
 
 	running chan struct{}
@@ -108,6 +110,7 @@ func New(db *sql.DB, cfg config.Config, opts ...Option) (*App, error) {
 	if a.outbox, err = outbox.New(cfg); err != nil {
 		return nil, err
 	}
+	a.consumer = consume.New(db, cfg, a.store, a.outbox, a.nudge)
 	if a.broker == nil {
 		if a.broker, err = a.newBroker(o); err != nil {
 			return nil, err

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/internal/cause"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -28,7 +29,8 @@ type Envelope struct {
 	Message *message.Message
 }
 
-func newEnvelope(id string, msg *message.Message) Envelope {
+func newEnvelope(d consume.Delivery) Envelope {
+	id, msg := d.ID, d.Message
 	origin, event := broker.OriginOf(msg), header.CloudEventOf(msg)
 	published, _ := time.Parse(time.RFC3339Nano, event.Time)
 	return Envelope{ID: id, Topic: origin.Topic, Type: event.Type, Key: string(origin.Key), Time: published, Message: msg}
@@ -36,8 +38,9 @@ func newEnvelope(id string, msg *message.Message) Envelope {
 
 type envelopeKey struct{}
 
-func withEnvelope(ctx context.Context, e Envelope) context.Context {
-	return context.WithValue(ctx, envelopeKey{}, e)
+// contextOf returns the context for d's function.
+func contextOf(d consume.Delivery) context.Context {
+	return context.WithValue(d.Message.Context(), envelopeKey{}, newEnvelope(d))
 }
 
 // EnvelopeOf returns the envelope of the message that ctx was given to handle. It

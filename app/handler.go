@@ -6,31 +6,21 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/text"
-	"github.com/tailrace-go/tailrace/middleware"
 )
 
-const (
-	usualBatchSize = 500
-	maxBatchSize   = 10_000
-	maxConcurrency = 1000
-)
+const usualBatchSize = 500
 
+// handler is what [App.Handle] was given.
 type handler struct {
-	app   *App
-	cfg   config.Config
-	spec  middleware.Handler
-	inbox *middleware.Inbox
-	slots slots // set by Run
+	app         *App
+	spec        consume.Spec
+	formerNames []string
+	fromNow     bool
 
-	routes                 []*route
-	middleware             []message.HandlerMiddleware
-	concurrency, batchSize int
-	formerNames            []string
-	fromNow                bool
+	built *consume.Handler
 }
 
 // Handle adds a handler, made of one or more routes and any settings:
@@ -42,7 +32,7 @@ type handler struct {
 // mistake in it.
 func (a *App) Handle(name string, parts ...HandlerOption) {
 	a.wire("Handle", func() error {
-		h := &handler{app: a, cfg: a.cfg, spec: middleware.Handler{Name: name}}
+		h := &handler{app: a, spec: consume.Spec{Name: name, Settings: a.cfg.Handler}}
 		for _, part := range parts {
 			part(h)
 		}
@@ -62,45 +52,45 @@ func (a *App) Retire(names ...string) {
 }
 
 func (h *handler) build() (err error) {
-	if h.batchSize == 0 && slices.ContainsFunc(h.routes, func(r *route) bool { return r.batches }) {
-		h.batchSize = usualBatchSize
+	if h.spec.BatchSize == 0 && slices.ContainsFunc(h.spec.Routes, func(r *consume.Route) bool { return r.HandleBatch != nil }) {
+		h.spec.BatchSize = usualBatchSize
 	}
 	switch {
 	case slices.ContainsFunc(h.app.handlers, func(other *handler) bool { return other.spec.Name == h.spec.Name }):
 		return errors.New("the name is taken: give one Handle all its routes, or use two names")
-	case len(h.routes) == 0:
+	case len(h.spec.Routes) == 0:
 		return errors.New("it has no route: add app.On, OnBatch, OnCall or OnMessage")
-	case h.batchSize < 0 || h.batchSize > maxBatchSize:
-		return fmt.Errorf("app.BatchSize is %d: use 1 to %d", h.batchSize, maxBatchSize)
-	case h.concurrency < 0 || h.concurrency > maxConcurrency:
-		return fmt.Errorf("app.Concurrency is %d: use 1 to %d", h.concurrency, maxConcurrency)
+	case h.spec.BatchSize < 0 || h.spec.BatchSize > consume.MaxBatchSize:
+		return fmt.Errorf("app.BatchSize is %d: use 1 to %d", h.spec.BatchSize, consume.MaxBatchSize)
+	case h.spec.Concurrency < 0 || h.spec.Concurrency > consume.MaxConcurrency:
+		return fmt.Errorf("app.Concurrency is %d: use 1 to %d", h.spec.Concurrency, consume.MaxConcurrency)
 	}
-	for i, r := range h.routes {
-		if err := text.CheckTopic(r.topic); err != nil {
-			return fmt.Errorf("the topic %q is not legal: %w", r.topic, err)
+	for i, r := range h.spec.Routes {
+		if err := text.CheckTopic(r.Topic); err != nil {
+			return fmt.Errorf("the topic %q is not legal: %w", r.Topic, err)
 		}
-		if slices.ContainsFunc(h.routes[:i], func(other *route) bool { return other.topic == r.topic && other.eventType == r.eventType }) {
-			return fmt.Errorf("two routes take type %q from topic %s: join them, or use two handlers", r.eventType, r.topic)
+		if slices.ContainsFunc(h.spec.Routes[:i], func(other *consume.Route) bool { return other.Topic == r.Topic && other.Type == r.Type }) {
+			return fmt.Errorf("two routes take type %q from topic %s: join them, or use two handlers", r.Type, r.Topic)
 		}
-		if h.batchSize > 1 && r.apply == nil {
-			return errors.New("OnCall and OnMessage cannot share a batch's transaction: give them a handler of their own")
+		if h.spec.BatchSize > 1 && r.Outside {
+			return errors.New("OnCall cannot share a batch's transaction: give it a handler of its own")
 		}
 	}
-	h.spec.DrainWorkers, h.spec.DrainBatchSize = max(h.concurrency, 4), h.batchSize
-	h.spec.Observe = h.app.operations.observeHandler(h.spec.Name)
-	h.inbox, err = middleware.NewInbox(h.app.db, h.cfg, h.spec)
-	// New has passed the service's settings, so a bad one is this handler's option.
+	cfg, err := config.Config{Handler: h.spec.Settings}.Resolve()
 	if bad, ok := errors.AsType[*config.SettingError](err); ok {
 		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Handler."), bad.Err)
 	}
+	h.spec.Settings, h.spec.ParkedWorkers = cfg.Handler, 4
+	h.spec.Observe = h.app.operations.metrics.HandlerObserver(h.spec.Name)
+	h.built, err = h.app.consumer.Add(h.spec)
 	return err
 }
 
 // types returns the event types that the handler takes from each topic, nil for all.
 func (h *handler) types() map[string][]string {
 	types := map[string][]string{}
-	for _, r := range h.routes {
-		types[r.topic] = append(types[r.topic], r.eventType)
+	for _, r := range h.spec.Routes {
+		types[r.Topic] = append(types[r.Topic], r.Type)
 	}
 	for topic, list := range types {
 		if slices.Contains(list, "") {

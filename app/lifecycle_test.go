@@ -21,6 +21,7 @@ import (
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -170,7 +171,7 @@ func TestRebalanceCompletesWhileAMessageKeepsComingBack(t *testing.T) {
 		r.cfg.Service, r.cfg.Kafka.SessionTimeout = "svc", 10*time.Second
 		var broken atomic.Bool
 		var attempts atomic.Int64
-		fail := failing(&broken, middleware.ErrUnavailable) // a nack, each time
+		fail := failing(&broken, consume.ErrUnavailable) // a nack, each time
 		route := r.recordThen("h", func(ctx context.Context, s step) error { attempts.Add(1); return fail(ctx, s) })
 		r.run("h", way, route)
 		r.produce("bad", 2, 3)

@@ -17,7 +17,6 @@ import (
 	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/housekeeping"
-	"github.com/tailrace-go/tailrace/middleware"
 )
 
 // AdminHandler returns what TAILRACE_ADMIN_ADDR serves, to mount in your own server:
@@ -51,10 +50,6 @@ func (a *App) newOperations() (*operations, error) {
 		o.keeper = housekeeping.New(a.store, a.cfg)
 	}
 	return o, nil
-}
-
-func (o *operations) observeHandler(name string) func(middleware.Observation) {
-	return o.metrics.HandlerObserver(name)
 }
 
 // start begins the work, once the schema has been checked. When stop ends, so do

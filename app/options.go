@@ -7,6 +7,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/middleware"
 )
 
@@ -14,13 +15,13 @@ import (
 type HandlerOption func(*handler)
 
 // Timeout bounds each attempt of this handler.
-func Timeout(d time.Duration) HandlerOption { return func(h *handler) { h.cfg.Handler.Timeout = d } }
+func Timeout(d time.Duration) HandlerOption { return func(h *handler) { h.spec.Settings.Timeout = d } }
 
 // Retry sets this handler's schedule. Its zero fields keep the service's values.
 func Retry(r config.Retry) HandlerOption {
 	return func(h *handler) {
-		usual := h.cfg.Handler.Retry
-		h.cfg.Handler.Retry = config.Retry{
+		usual := h.spec.Settings.Retry
+		h.spec.Settings.Retry = config.Retry{
 			QuickAttempts: cmp.Or(r.QuickAttempts, usual.QuickAttempts),
 			QuickDelay:    cmp.Or(r.QuickDelay, usual.QuickDelay),
 			MaxAttempts:   cmp.Or(r.MaxAttempts, usual.MaxAttempts),
@@ -32,12 +33,12 @@ func Retry(r config.Retry) HandlerOption {
 
 // Concurrency lets the handler work on up to n keys of each partition at once.
 // Each key stays in order. Partitions always run side by side.
-func Concurrency(n int) HandlerOption { return func(h *handler) { h.concurrency = n } }
+func Concurrency(n int) HandlerOption { return func(h *handler) { h.spec.Concurrency = n } }
 
 // BatchSize is the most messages that share a transaction. It is 1, or 500 for a
 // handler with [OnBatch]. It also works for [On], which is then called for each.
 // The messages of one transaction all have one route.
-func BatchSize(n int) HandlerOption { return func(h *handler) { h.batchSize = n } }
+func BatchSize(n int) HandlerOption { return func(h *handler) { h.spec.BatchSize = n } }
 
 // Unordered lets a message pass an earlier one of its key that has failed.
 func Unordered() HandlerOption { return func(h *handler) { h.spec.Unordered = true } }
@@ -54,13 +55,15 @@ func MessageID(fn func(*message.Message) string) HandlerOption {
 
 // CopyDeadLetters also publishes each dead letter of the handler to a topic.
 func CopyDeadLetters(to middleware.DeadLetters) HandlerOption {
-	return func(h *handler) { h.spec.DeadLetters = &to }
+	return func(h *handler) { h.spec.DeadLetters = (*consume.DeadLetters)(&to) }
 }
 
 // Middleware wraps the handler's functions in Watermill middleware, the first
-// outermost. It runs for each attempt, inside the inbox's transaction.
+// outermost. It runs for each message of each attempt, inside the inbox's transaction.
+// A message that it keeps from the function is recorded as applied. Once the function
+// or a middleware has failed, so has the attempt, whatever is done with the error.
 func Middleware(m ...message.HandlerMiddleware) HandlerOption {
-	return func(h *handler) { h.middleware = append(h.middleware, m...) }
+	return func(h *handler) { h.spec.Middleware = append(h.spec.Middleware, m...) }
 }
 
 // RenamedFrom says that the handler was known by other names. It keeps its

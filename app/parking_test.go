@@ -20,6 +20,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/middleware"
@@ -199,11 +200,11 @@ func TestSlowKeyBlocksNoOtherAndKeepsItsOffset(t *testing.T) {
 	stop := r.run("h", app.Concurrency(8), app.Retry(config.Retry{QuickAttempts: 1}), r.recordThen("h", func(_ context.Context, s step) error {
 		if s.Key == "slow" {
 			<-abort.Done()
-			return middleware.ErrUnavailable // leaves no row, as a crash would
+			return consume.ErrUnavailable // leaves no row, as a crash would
 		}
 		return nil
 	}))
-	testenv.Until(t, r.db, `SELECT count(*) >= 10 FROM effects`)
+	testenv.Until(t, r.db, `SELECT count(*) = 40 FROM effects`)
 	cancel()
 	require.NoError(t, stop())
 

@@ -5,26 +5,14 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/tailrace-go/tailrace/internal/cause"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/header"
-	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
-// route is what a handler does with one type of event on one topic. It has
-// either apply or handle.
-type route struct {
-	topic     string
-	eventType string // "" for every type
-	// apply takes one message or more, in the inbox's transaction.
-	apply func(ctx context.Context, tx *Tx, messages []Envelope) error
-	// handle takes one message, and returns those to publish.
-	handle  message.HandlerFunc
-	outside bool // handle runs with no transaction open
-	batches bool // apply is worth calling with many
+func route(r consume.Route) HandlerOption {
+	return func(h *handler) { h.spec.Routes = append(h.spec.Routes, &r) }
 }
-
-func (r *route) option() HandlerOption { return func(h *handler) { h.routes = append(h.routes, r) } }
 
 // On has a handler call fn for each event of one kind. What fn writes in tx, the
 // events that it publishes and the record of the message commit together, once.
@@ -35,20 +23,16 @@ func (r *route) option() HandlerOption { return func(h *handler) { h.routes = ap
 // A payload that does not decode is a dead letter. A record with no type header
 // counts as this kind, if the handler takes no other from the topic.
 func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, value T) error) HandlerOption {
-	r := &route{topic: kind.Topic(), eventType: kind.Type()}
-	r.apply = func(ctx context.Context, tx *Tx, messages []Envelope) error {
-		for _, m := range messages {
-			value, err := decode(kind, m.Message)
+	return func(h *handler) {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Handle: func(d consume.Delivery) ([]*message.Message, error) {
+			value, err := decode(kind, d.Message)
 			if err != nil {
-				return err
+				return nil, err
 			}
-			if err := fn(withEnvelope(cause.Of(ctx, m.ID, m.Message.Metadata), m), tx, value); err != nil {
-				return err
-			}
-		}
-		return nil
+			ctx := contextOf(d)
+			return nil, fn(ctx, h.app.txOf(ctx), value)
+		}})(h)
 	}
-	return r.option()
 }
 
 // OnBatch is [On] for many events in one transaction, which is several times as
@@ -59,21 +43,19 @@ func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, v
 // When fn fails, the batch is rolled back and halved until the bad event stands
 // alone. Only that one is parked.
 func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, batch []Received[T]) error) HandlerOption {
-	r := &route{topic: kind.Topic(), eventType: kind.Type(), batches: true}
-	r.apply = func(ctx context.Context, tx *Tx, messages []Envelope) error {
-		batch := make([]Received[T], len(messages))
-		for i, m := range messages {
-			value, err := decode(kind, m.Message)
-			if err != nil {
-				return err
+	return func(h *handler) {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), HandleBatch: func(ctx context.Context, deliveries []consume.Delivery) error {
+			batch := make([]Received[T], len(deliveries))
+			for i, d := range deliveries {
+				value, err := decode(kind, d.Message)
+				if err != nil {
+					return err
+				}
+				batch[i] = Received[T]{newEnvelope(d), value}
 			}
-			batch[i] = Received[T]{m, value}
-		}
-		// A batch of one would have a cause, and hide a forgotten Received.Causes until
-		// the service is under load.
-		return fn(cause.With(ctx, cause.Cause{}), tx, batch)
+			return fn(ctx, h.app.txOf(ctx), batch)
+		}})(h)
 	}
-	return r.option()
 }
 
 // OnCall is [On] for work at an outside service. No transaction is open while fn
@@ -81,21 +63,18 @@ func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *
 // crash between the two calls fn again, so give the service the idempotency key,
 // which is the message's id.
 func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idempotencyKey string, value T) ([]outbox.Event, error)) HandlerOption {
-	r := &route{topic: kind.Topic(), eventType: kind.Type(), outside: true}
-	r.handle = func(msg *message.Message) ([]*message.Message, error) {
-		value, err := decode(kind, msg)
+	return route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Handle: func(d consume.Delivery) ([]*message.Message, error) {
+		value, err := decode(kind, d.Message)
 		if err != nil {
 			return nil, err
 		}
-		ctx := msg.Context()
-		events, err := fn(ctx, EnvelopeOf(ctx).ID, value)
+		events, err := fn(contextOf(d), d.ID, value)
 		produced := make([]*message.Message, len(events))
 		for i, e := range events {
 			produced[i] = e.Message()
 		}
 		return produced, err
-	}
-	return r.option()
+	}})
 }
 
 // OnMessage has a handler run a plain Watermill function for the messages of
@@ -103,20 +82,20 @@ func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idemp
 // transaction. The messages that it returns are stored in that transaction, for
 // publishTopic unless they come from [outbox.Event.Message].
 func OnMessage(topic, publishTopic string, fn message.HandlerFunc) HandlerOption {
-	r := &route{topic: topic}
-	r.handle = func(msg *message.Message) ([]*message.Message, error) {
-		produced, err := fn(msg)
+	return route(consume.Route{Topic: topic, Handle: func(d consume.Delivery) ([]*message.Message, error) {
+		d.Message.SetContext(contextOf(d))
+		produced, err := fn(d.Message)
 		for i, out := range produced {
 			if outbox.FromMessage("", out).Topic == "" {
 				produced[i] = outbox.FromMessage(publishTopic, out).Message()
 			}
 		}
 		return produced, err
-	}
-	return r.option()
+	}})
 }
 
+// decode lets a codec ask for a retry, as one that depends on a server must.
 func decode[T any](kind outbox.Definition[T], msg *message.Message) (T, error) {
 	value, err := kind.Decode(header.CloudEventOf(msg).Data)
-	return value, middleware.Permanent(err)
+	return value, consume.PermanentUnlessRetried(err)
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -101,7 +102,7 @@ func (a *App) serve(stop context.Context, fail func(error)) {
 	if a.broker != nil {
 		defer a.broker.Close()
 	}
-	consumers, err := a.prepare(stop)
+	subscriptions, err := a.prepare(stop)
 	if err != nil {
 		if stop.Err() == nil {
 			fail(err)
@@ -128,21 +129,19 @@ func (a *App) serve(stop context.Context, fail func(error)) {
 	if a.forwarder != nil {
 		parts.Go(func() { fail(a.forwarder.Run(forwarding)) })
 	}
-	if consumers == nil {
+	if len(subscriptions) == 0 {
 		close(a.running)
 		<-stop.Done()
 		return
 	}
-	drain, cancel := wait.Linger(stop, wait.DrainTime(a.cfg.ShutdownTimeout))
-	defer cancel()
-	consumers.run(stop, drain, fail, stopForwarding)
+	a.consumer.Run(stop, subscriptions, consume.Hooks{Subscribed: func() { close(a.running) }, Fail: fail, Drained: stopForwarding})
 }
 
-func (a *App) prepare(ctx context.Context) (*consumers, error) {
+func (a *App) prepare(ctx context.Context) ([]consume.Subscription, error) {
 	if err := migrations.CheckStore(ctx, a.store); err != nil || !a.consumes() {
 		return nil, err
 	}
-	return a.newConsumers(ctx)
+	return a.subscribe(ctx)
 }
 
 // createTopics keeps trying, and signals after each try.

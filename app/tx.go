@@ -9,9 +9,9 @@ import (
 
 	"github.com/jmoiron/sqlx"
 
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
-	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -22,6 +22,12 @@ type Tx struct {
 	conn      *sql.Conn
 	outbox    *outbox.Outbox
 	published *atomic.Bool
+}
+
+// txOf returns the transaction of a handler's attempt.
+func (a *App) txOf(ctx context.Context) *Tx {
+	tx := consume.TxFrom(ctx)
+	return &Tx{tx.Tx.Tx, tx.Conn.Conn, a.outbox, &tx.Published}
 }
 
 // Publish stores events, in order, to be sent if the transaction commits. They
@@ -71,7 +77,7 @@ func (a *App) InSerializableTx(ctx context.Context, fn func(*Tx) error) error {
 }
 
 func (a *App) inTx(ctx context.Context, opts *sql.TxOptions, fn func(*Tx) error) error {
-	if middleware.Tx(ctx) != nil {
+	if consume.TxFrom(ctx) != nil {
 		return errors.New("a second transaction inside a handler would commit once for each attempt: use the handler's own tx")
 	}
 	var published atomic.Bool

@@ -24,8 +24,10 @@ import (
 type Broker interface {
 	Publisher
 	// Subscriber returns a subscriber for one handler. It waits for the broker
-	// when that is down, gives each message an [Origin], and hands over a key's
-	// next message only after the ack of the last. A nacked message comes again.
+	// when that is down, gives each message an [Origin], and hands over each key's
+	// messages in order. It may do so before earlier ones are acked, as far as its
+	// memory allows. A message that is not acked comes again, with all that followed
+	// it of its key. Its context ends when the subscriber gives it up.
 	Subscriber(Subscription) (message.Subscriber, error)
 	// CreateTopics creates those that are missing, and leaves the others alone.
 	// Of two with one name, the first counts.
@@ -107,8 +109,8 @@ type Subscription struct {
 	// Concurrency is how many messages of one partition, of different keys, can
 	// be in work at once. Zero means one.
 	Concurrency int
-	// BatchSize above one asks for messages that each carry a batch, in order,
-	// of up to that many. See [NewBatch].
+	// BatchSize is how many messages can share a transaction. Only those that are
+	// handed over before the first is acked do.
 	BatchSize int
 	// Start is nil for a handler that starts from the oldest record.
 	Start *Start

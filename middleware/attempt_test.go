@@ -12,6 +12,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
@@ -50,19 +51,14 @@ func TestWhatAHandlerDoesToItsMessageReachesNoDeadLetter(t *testing.T) {
 	t.Parallel()
 	db, cfg := migrated(t)
 	h := newInbox(t, db, cfg, Handler{Name: "h", Unordered: true}).whole(func(msg *message.Message) ([]*message.Message, error) {
-		members, _ := broker.BatchOf(msg)
-		for _, m := range members {
-			copy(m.Payload, "PLAIN") // as in decrypting in place
-			m.Metadata.Set("secret", "x")
-		}
+		copy(msg.Payload, "PLAIN") // as in decrypting in place
+		msg.Metadata.Set("secret", "x")
 		return nil, Permanent(errors.New("no"))
 	})
 	ctx := t.Context()
 	_, err := h(keyed(ctx, "single", "coded"))
 	require.NoError(t, err)
-	_, err = h(broker.NewBatch(ctx, []*message.Message{keyed(ctx, "b1", "coded"), keyed(ctx, "b2", "coded")}))
-	require.NoError(t, err)
-	require.Equal(t, "single coded, b1 coded, b2 coded", testenv.Value[string](t, db,
+	require.Equal(t, "single coded", testenv.Value[string](t, db,
 		`SELECT string_agg(concat_ws(' ', message_id, convert_from(payload, 'UTF8'), headers), ', ' ORDER BY seq) FROM tailrace.inbox`))
 }
 
@@ -80,31 +76,11 @@ func TestSlowMessageIsParkedUnderARoutersOwnTimeout(t *testing.T) {
 	require.Equal(t, "parked", testenv.Value[string](t, db, `SELECT state FROM tailrace.inbox`))
 }
 
-func TestBatchTooLargeToRecordInTimeIsHalved(t *testing.T) {
-	t.Parallel()
-	db, cfg := migrated(t)
-	testenv.Exec(t, db, `
-		CREATE FUNCTION too_slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
-			IF (SELECT count(*) FROM added) > 2 THEN RAISE query_canceled; END IF;
-			RETURN NULL;
-		END $$;
-		CREATE TRIGGER too_slow AFTER INSERT ON tailrace.inbox REFERENCING NEW TABLE AS added EXECUTE FUNCTION too_slow()`)
-	var members []*message.Message
-	for _, id := range "abcdefgh" {
-		members = append(members, keyed(t.Context(), string(id), "p"))
-	}
-	_, err := newInbox(t, db, cfg, Handler{Name: "h"}).whole(func(*message.Message) ([]*message.Message, error) {
-		return nil, nil
-	})(broker.NewBatch(t.Context(), members))
-	require.NoError(t, err)
-	require.Equal(t, 8, testenv.Value[int](t, db, `SELECT count(*) FROM tailrace.inbox WHERE state = 'applied'`))
-}
-
 func TestFailureThatIsNotTheMessagesCostsNoAttempt(t *testing.T) {
 	t.Parallel()
 	in := newInbox(t, nil, config.Config{}, Handler{Name: "h"})
 	for name, fail := range map[string]func(stop func()) error{
-		"the inbox is away":     func(func()) error { return unavailable(errors.New("connection refused")) },
+		"the inbox is away":     func(func()) error { return consume.ErrUnavailable },
 		"the partition is lost": func(stop func()) error { stop(); return errors.New("cut off") },
 	} {
 		ctx, stop := context.WithCancel(t.Context())

@@ -11,20 +11,14 @@
 package middleware
 
 import (
-	"context"
+	"cmp"
 	"database/sql"
-	"fmt"
-	"log/slog"
-	"sync"
-	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/spans"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/text"
-	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -38,7 +32,7 @@ type Handler struct {
 	// Unordered lets a message pass an earlier one of its key that has failed.
 	Unordered bool
 	// PublishTopic is for returned messages that have no topic, from the router or
-	// of their own. A handler that returns such messages needs it for Drain.
+	// of their own.
 	PublishTopic string
 	// DeadLetters, if set, also publishes a copy of each dead letter.
 	DeadLetters *DeadLetters
@@ -47,25 +41,24 @@ type Handler struct {
 	Serializable bool
 	// DrainWorkers is how many keys Drain works on at once; 4 by default.
 	DrainWorkers int
-	// DrainBatchSize above one lets Drain hand over up to that many of a key's held
-	// messages as one batch.
-	DrainBatchSize int
-	// Observe, if set, is told each outcome, from several goroutines.
-	Observe func(Observation)
+}
+
+// DeadLetters says where the copies of a handler's dead letters go. A copy enters
+// the outbox in the transaction that makes the dead letter, so it cannot be lost.
+// It has the message's payload, key and headers, an id of its own, and the
+// headers of Watermill's poison queue.
+type DeadLetters struct {
+	// Topic takes the copies. Unset, it is the message's own topic with "-dlt"
+	// added, as in Spring.
+	Topic string
+	// Spring adds the kafka_dlt-* headers that Spring for Apache Kafka writes.
+	Spring bool
 }
 
 // Inbox is one handler's record of the messages that it has seen.
 type Inbox struct {
-	handler Handler
-	cfg     config.Config
-	log     *slog.Logger
-	store   *store.Store
-	outbox  *outbox.Outbox
-	spans   spans.Tracer
-
-	id     atomic.Int32 // 0 until it has been looked up
-	proven sync.Map     // the streams that are past probation
-	parked wait.Signal  // tells Drain
+	handler *consume.Handler
+	chains  *chains
 }
 
 // NewInbox returns the inbox of handler, with the timeout and retries of
@@ -75,37 +68,58 @@ func NewInbox(db *sql.DB, cfg config.Config, handler Handler) (*Inbox, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := text.CheckName(handler.Name); err != nil {
-		return nil, fmt.Errorf("the handler name %q is not legal: %w", handler.Name, err)
-	}
-	if err := handler.DeadLetters.check(); err != nil {
-		return nil, err
-	}
 	out, err := outbox.New(cfg)
 	if err != nil {
 		return nil, err
 	}
-	return &Inbox{
-		handler: handler, cfg: cfg, log: cfg.Logger.With("handler", handler.Name),
-		store: store.New(db, cfg.Schema), outbox: out, spans: spans.New(cfg), parked: wait.NewSignal(),
-	}, nil
-}
-
-func (in *Inbox) handlerID(ctx context.Context) (int32, error) {
-	if id := in.id.Load(); id != 0 {
-		return id, nil
-	}
-	id, err := in.store.Handlers.ID(ctx, in.handler.Name)
+	h, err := consume.New(db, cfg, store.New(db, cfg.Schema), out, nil).Add(consume.Spec{
+		Name: handler.Name, Settings: cfg.Handler, MessageID: handler.MessageID, Unordered: handler.Unordered,
+		PublishTopic: handler.PublishTopic, DeadLetters: (*consume.DeadLetters)(handler.DeadLetters),
+		Serializable: handler.Serializable, ParkedWorkers: cmp.Or(max(handler.DrainWorkers, 0), 4),
+	})
 	if err != nil {
-		return 0, unavailable(err)
+		return nil, err
 	}
-	in.id.Store(id)
-	return id, nil
+	return &Inbox{handler: h, chains: newChains()}, nil
 }
 
-// with returns a copy of msg for ctx. It shares the payload's bytes.
-func with(ctx context.Context, msg *message.Message) *message.Message {
-	msg = msg.Copy()
-	msg.SetContext(ctx)
-	return msg
+// PoisonQueue keeps a message that h fails on in the inbox, whole and with its
+// errors, and acks it so that its partition moves on. The message is parked for
+// [Inbox.Drain], or is a dead letter if it has no attempts left. A message that
+// keeps killing its process is parked before it can do so again.
+func (in *Inbox) PoisonQueue(h message.HandlerFunc) message.HandlerFunc {
+	return in.chains.remember(in.handler.PoisonQueue(h))
 }
+
+// Retry gives a failing message its quick attempts, with back-off and jitter. It stops
+// early at a permanent error, a timeout, and an error that asks for a long delay.
+func (in *Inbox) Retry(h message.HandlerFunc) message.HandlerFunc { return in.handler.Retry(h) }
+
+// Guard makes one attempt: bounded by the handler's timeout, in a span of its own,
+// and with a panic turned into an error. Unlike Watermill's Timeout it leaves the
+// message's context alone, so the next attempt does not start out expired.
+func (in *Inbox) Guard(h message.HandlerFunc) message.HandlerFunc { return in.handler.Guard(h) }
+
+// Dedup runs h in a transaction that also records the message in the inbox, and
+// stores the messages that h returns in the outbox. It skips a message that has
+// been seen, and parks one that must wait behind a failed one of its key.
+//
+// Add it last, so that h is the handler itself: each run then has its own transaction,
+// which commits only if the handler succeeds, whatever other middleware does.
+func (in *Inbox) Dedup(h message.HandlerFunc) message.HandlerFunc { return in.handler.Dedup(h) }
+
+// DedupAfter is Dedup for a handler that calls an outside service: no transaction
+// is open while h runs. The message, and those that h returns, are recorded
+// afterwards. A crash between the two repeats the call, so h should pass
+// [Inbox.MessageID] as its idempotency key.
+func (in *Inbox) DedupAfter(h message.HandlerFunc) message.HandlerFunc {
+	return in.handler.DedupAfter(h)
+}
+
+// MessageID returns the id by which the inbox knows msg. It is the first there is
+// of: the result of [Handler.MessageID]; Watermill's UUID; the CloudEvents source
+// and id; Debezium's id header; the topic, partition and offset. An id that is
+// not text, or is over 255 bytes, is replaced by its SHA-256.
+//
+// It is "" for a message with none of these, which no broker with offsets has.
+func (in *Inbox) MessageID(msg *message.Message) string { return in.handler.MessageID(msg) }

@@ -19,7 +19,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -163,23 +163,7 @@ func TestQuickDelaysAreTheConfiguredOnesWithJitter(t *testing.T) {
 		require.InEpsilon(t, seconds, times[i+1].Sub(times[i]).Seconds(), 0.2001)
 	}
 	require.NotEqual(t, times[5].Sub(times[0]), attemptsOf(failure)[5].Sub(times[0]))
-	for _, final := range []error{Permanent(failure), RetryAfter(failure, time.Minute), ErrUnavailable} {
+	for _, final := range []error{Permanent(failure), RetryAfter(failure, time.Minute), consume.ErrUnavailable} {
 		require.Len(t, attemptsOf(final), 1)
 	}
-}
-
-func TestLateDrainerLeavesItsSuccessorsHoldAlone(t *testing.T) {
-	t.Parallel()
-	db, cfg := migrated(t)
-	ctx, s := t.Context(), store.New(db, "tailrace")
-	handler, err := newInbox(t, db, cfg, Handler{Name: "h"}).handlerID(ctx)
-	require.NoError(t, err)
-	_, err = s.Inbox.Park(ctx, handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
-	require.NoError(t, err)
-	late, _, err := s.Inbox.TakeParked(ctx, handler, store.Take{Most: 1}) // its hold runs out at once
-	require.NoError(t, err)
-	_, _, err = s.Inbox.TakeParked(ctx, handler, store.Take{For: time.Hour, Suspects: true, Most: 1})
-	require.NoError(t, err)
-	require.NoError(t, s.Inbox.Settle(ctx, handler, late[0], 0))
-	require.True(t, testenv.Value[bool](t, db, `SELECT running IS TRUE AND due_at > now() FROM tailrace.inbox`))
 }

@@ -9,11 +9,9 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"slices"
 
-	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/config"
@@ -79,34 +77,15 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error
 		}
 		rows[i] = row
 	}
-	return o.insert(ctx, tx, rows)
-}
-
-// insertBytes bounds one statement, and so the memory that a large call takes.
-const insertBytes = 8 << 20
-
-func (o *Outbox) insert(ctx context.Context, tx Tx, rows []*store.Event) error {
-	publisher, err := wsql.NewPublisher(executor{ctx: ctx, tx: tx}, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{schema: o.cfg.Schema}}, nil)
-	if err != nil {
-		return err
+	if pending, ok := tx.(*store.PendingEvents); ok {
+		pending.Rows = append(pending.Rows, rows...)
+		return nil
 	}
-	var chunk []*message.Message
-	size := 0
-	for i, row := range rows {
-		chunk, size = append(chunk, carry(row)), size+row.Size()
-		if len(chunk) < store.MaxInsertRows && size < insertBytes && i < len(rows)-1 {
-			continue
-		}
-		if err := publisher.Publish(outboxTopic, chunk...); err != nil {
-			if failure, ok := errors.AsType[statementError](err); ok {
-				err = failure.error // without watermill-sql's words around it
-			}
-			if store.Misconfigured(err) {
-				return fmt.Errorf("publish: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", err, o.cfg.Schema)
-			}
-			return fmt.Errorf("publish: %w", err)
-		}
-		chunk, size = chunk[:0], 0
+	switch err := store.PublishEvents(ctx, tx, o.cfg.Schema, rows); {
+	case store.Misconfigured(err):
+		return fmt.Errorf("publish: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", err, o.cfg.Schema)
+	case err != nil:
+		return fmt.Errorf("publish: %w", err)
 	}
 	return nil
 }

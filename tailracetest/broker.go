@@ -76,11 +76,10 @@ func (b *memoryBroker) find(match func(*record) bool) []*record {
 	return found
 }
 
-func (b *memoryBroker) Subscriber(s broker.Subscription) (message.Subscriber, error) {
+func (b *memoryBroker) Subscriber(broker.Subscription) (message.Subscriber, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	sub := &subscriber{batchSize: max(s.BatchSize, 1), in: make(chan *message.Message)}
-	sub.open, sub.close = context.WithCancel(context.Background())
+	sub := &subscriber{}
 	b.subscribers = append(b.subscribers, sub)
 	return sub, nil
 }
@@ -113,10 +112,8 @@ func (b *memoryBroker) deliver(ctx context.Context, records []*record) error {
 			if s.topic != topic {
 				continue
 			}
-			for batch := range slices.Chunk(records[:n], s.batchSize) {
-				if err := s.deliver(ctx, batch); err != nil {
-					return err
-				}
+			if err := s.deliver(ctx, records[:n]); err != nil {
+				return err
 			}
 		}
 		records = records[n:]

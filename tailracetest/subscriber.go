@@ -2,76 +2,55 @@ package tailracetest
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/internal/wait"
+	"github.com/tailrace-go/tailrace/internal/consume"
 )
 
 // pause is the time between two looks at something that gives no signal.
 const pause = 3 * time.Millisecond
 
-// subscriber is one handler's reader of one topic.
+// subscriber is one handler's reader of one topic. Feed sets its fields before the
+// App is running.
 type subscriber struct {
-	batchSize int
-	in        chan *message.Message
-	open      context.Context
-	close     context.CancelFunc
-	topic     string // set before the App is running
+	topic     string
+	reading   context.Context
+	partition *consume.Partition
+}
+
+// Feed implements [consume.Source].
+func (s *subscriber) Feed(ctx context.Context, topic string, to *consume.Scheduler) (<-chan struct{}, error) {
+	s.topic, s.reading, s.partition = topic, ctx, to.Open(1, nil)
+	stopped := make(chan struct{})
+	context.AfterFunc(ctx, func() {
+		s.partition.Close()
+		close(stopped)
+	})
+	return stopped, nil
 }
 
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	s.topic = topic
-	context.AfterFunc(ctx, s.close)
-	out := make(chan *message.Message)
-	go func() {
-		defer close(out)
-		for {
-			select {
-			case msg := <-s.in:
-				out <- msg // the router reads until out is closed
-			case <-s.open.Done():
-				return
-			}
-		}
-	}()
-	return out, nil
+	return consume.Subscribe(ctx, s, topic)
 }
 
-func (s *subscriber) Close() error {
-	s.close()
-	return nil
-}
+func (*subscriber) Close() error { return nil }
 
-// deliver repeats a delivery until it is acknowledged, as a broker does.
+// deliver adds the records at once, so that they can share a batch, and waits for them.
 func (s *subscriber) deliver(ctx context.Context, records []*record) error {
-	for {
-		msg := s.message(records)
-		select {
-		case s.in <- msg:
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-		select {
-		case <-msg.Acked():
-			return nil
-		case <-msg.Nacked():
-			wait.Sleep(ctx, pause)
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
-func (s *subscriber) message(records []*record) *message.Message {
-	messages := make([]*message.Message, len(records))
+	var left sync.WaitGroup
+	left.Add(len(records))
+	given := make([]consume.Record, len(records))
 	for i, r := range records {
-		messages[i] = r.message(s.open)
+		given[i] = consume.Record{Message: r.message(s.reading), Done: func(bool) { left.Done() }}
 	}
-	if s.batchSize == 1 {
-		return messages[0]
-	}
-	return broker.NewBatch(s.open, messages)
+	s.partition.Add(given...)
+	done := make(chan struct{})
+	go func() {
+		left.Wait()
+		close(done)
+	}()
+	return await(ctx, done)
 }

@@ -2,11 +2,12 @@ package metrics
 
 import (
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/observe"
-	"github.com/tailrace-go/tailrace/middleware"
 )
 
 // process has the figures of this process's own work.
@@ -32,7 +33,7 @@ func newProcess() *process {
 		sends:     counter("tailrace_send_attempts_total", "Attempts to send a batch, by outcome: ok or error.", "topic", "outcome"),
 		latency:   &latencies{byTopic: map[string]*tally{}},
 		outcomes: counter("tailrace_handler_messages_total",
-			"Messages by outcome: applied, duplicate, held, error (one attempt), parked or dead.", "handler", "outcome"),
+			"Messages by outcome: applied, duplicate, held, error (one attempt), abandoned (a function that ignored its timeout), parked or dead.", "handler", "outcome"),
 		handlerTime: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tailrace_handler_duration_seconds", Help: "Time of one attempt at a message or a batch, by outcome: applied or error.",
 			Buckets: buckets[:15],
@@ -65,26 +66,21 @@ func (c *Collector) ObserveSend(send observe.Send) {
 	p.latency.add(topic, send.Latencies)
 }
 
-// HandlerObserver returns the function for a [middleware.Handler]'s Observe field.
-// Every outcome starts at zero, so that Prometheus sees the first as an increase.
-func (c *Collector) HandlerObserver(handler string) func(middleware.Observation) {
-	counts := map[middleware.Outcome]prometheus.Counter{}
-	times := map[middleware.Outcome]prometheus.Observer{}
-	for _, outcome := range []middleware.Outcome{
-		middleware.OutcomeApplied, middleware.OutcomeDuplicate, middleware.OutcomeHeld,
-		middleware.OutcomeError, middleware.OutcomeParked, middleware.OutcomeDead,
-	} {
+// HandlerObserver counts a handler's outcomes. Each starts at zero, so that Prometheus
+// sees the first as an increase.
+func (c *Collector) HandlerObserver(handler string) consume.Observer {
+	counts := map[consume.Outcome]prometheus.Counter{}
+	times := map[consume.Outcome]prometheus.Observer{}
+	for _, outcome := range consume.Outcomes {
 		counts[outcome] = c.process.outcomes.WithLabelValues(handler, string(outcome))
 	}
-	for _, outcome := range []middleware.Outcome{middleware.OutcomeApplied, middleware.OutcomeError} {
+	for _, outcome := range []consume.Outcome{consume.Applied, consume.Failed} {
 		times[outcome] = c.process.handlerTime.WithLabelValues(handler, string(outcome))
 	}
-	return func(o middleware.Observation) {
-		if count, known := counts[o.Outcome]; known {
-			count.Add(float64(o.Messages))
-		}
-		if histogram, timed := times[o.Outcome]; timed {
-			histogram.Observe(o.Duration.Seconds())
+	return func(outcome consume.Outcome, messages int, took time.Duration) {
+		counts[outcome].Add(float64(messages))
+		if histogram, timed := times[outcome]; timed {
+			histogram.Observe(took.Seconds())
 		}
 	}
 }

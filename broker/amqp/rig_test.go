@@ -103,17 +103,14 @@ type arrivals struct {
 
 func newArrivals() *arrivals { return &arrivals{map[int]bool{}, map[string]int{}} }
 
-// accept acks msg, and fails if any message that it stands for is out of order.
+// accept acks msg, and fails if it is out of order.
 func (a *arrivals) accept(t *testing.T, msg *message.Message) {
 	t.Helper()
-	members, _ := broker.BatchOf(msg)
-	for _, m := range members {
-		n, err := strconv.Atoi(m.UUID)
-		require.NoError(t, err)
-		if key := string(broker.OriginOf(m).Key); !a.seen[n] {
-			require.GreaterOrEqual(t, n, a.last[key], "key %s is out of order", key)
-			a.seen[n], a.last[key] = true, n
-		}
+	n, err := strconv.Atoi(msg.UUID)
+	require.NoError(t, err)
+	if key := string(broker.OriginOf(msg).Key); !a.seen[n] {
+		require.GreaterOrEqual(t, n, a.last[key], "key %s is out of order", key)
+		a.seen[n], a.last[key] = true, n
 	}
 	msg.Ack()
 }
@@ -128,6 +125,6 @@ func (a *arrivals) await(t *testing.T, messages <-chan *message.Message, count i
 // requireAll reads group g's queue until count numbered records have come in order.
 func requireAll(t *testing.T, topic string, count int) {
 	t.Helper()
-	messages, _ := subscribe(t, direct(t), topic, broker.Subscription{BatchSize: 500})
+	messages, _ := subscribe(t, direct(t), topic, broker.Subscription{})
 	newArrivals().await(t, messages, count)
 }

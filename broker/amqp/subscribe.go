@@ -12,6 +12,7 @@ import (
 	amqp091 "github.com/rabbitmq/amqp091-go"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -53,20 +54,25 @@ type subscriber struct {
 	readers sync.WaitGroup
 }
 
-// Subscribe returns before it connects, so a broker that is down cannot fail the router.
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return consume.Subscribe(ctx, s, topic)
+}
+
+// Feed implements [consume.Source]. It returns before it connects, so a broker that is
+// down cannot fail the router.
+func (s *subscriber) Feed(ctx context.Context, topic string, to *consume.Scheduler) (<-chan struct{}, error) {
 	queue, err := s.broker.expect(s.spec.Group, topic)
 	if err != nil {
 		return nil, err
 	}
-	r := &reader{broker: s.broker, spec: s.spec, topic: topic, queue: queue, out: make(chan *message.Message)}
+	r, stopped := &reader{broker: s.broker, spec: s.spec, topic: topic, queue: queue, scheduler: to}, make(chan struct{})
 	s.readers.Go(func() {
+		defer close(stopped)
 		ctx, cancel := joined(ctx, s.closed)
 		defer cancel()
-		defer close(r.out)
 		r.run(ctx)
 	})
-	return r.out, nil
+	return stopped, nil
 }
 
 func (s *subscriber) Close() error {
@@ -81,7 +87,7 @@ type reader struct {
 	broker       *Broker
 	spec         broker.Subscription
 	topic, queue string
-	out          chan *message.Message
+	scheduler    *consume.Scheduler
 }
 
 func (r *reader) run(ctx context.Context) {
@@ -115,14 +121,14 @@ func (r *reader) session(ctx context.Context) error {
 	context.AfterFunc(overdue, func() { l.cut(nil) })
 	defer l.close()
 
+	var ch *amqp091.Channel
 	var deliveries <-chan amqp091.Delivery
 	closes := make(chan *amqp091.Error, 1)
 	err = l.within(ctx, func() error {
 		if err := l.bind(r.topic, r.broker.expected(r.topic)); err != nil {
 			return err
 		}
-		ch, err := l.conn.Channel()
-		if err != nil {
+		if ch, err = l.conn.Channel(); err != nil {
 			return err
 		}
 		ch.NotifyClose(closes)
@@ -135,7 +141,7 @@ func (r *reader) session(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.deal(ctx, deliveries)
+	r.feed(ctx, ch, deliveries)
 	if len(closes) > 0 {
 		return fmt.Errorf("the channel was closed: %w", <-closes)
 	}

@@ -17,9 +17,9 @@ import (
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
-	"github.com/tailrace-go/tailrace/middleware"
 )
 
 // node is one Apache Kafka with a listener for each kind of security. It checks
@@ -177,7 +177,7 @@ func (n *node) rebalance(t *testing.T) {
 		if err := list(ctx, tx, number); err != nil || mended.Load() {
 			return err
 		}
-		return middleware.ErrUnavailable // never parked, so the subscriber keeps resending it
+		return consume.ErrUnavailable // never parked, so the subscriber keeps resending it
 	})
 	s.publish(topic, "k", 1, 3)
 	s.run(route)

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -12,17 +11,12 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
-	"github.com/tailrace-go/tailrace/broker/kafkaclient"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
-const (
-	// resendPause follows a nack, which under Tailrace's middleware means that
-	// the database is away.
-	resendPause = 500 * time.Millisecond
-	// leaveGrace is the time to commit offsets and leave the group on closing.
-	leaveGrace = 2 * time.Second
-)
+// leaveGrace is the time to commit offsets and leave the group on closing.
+const leaveGrace = 2 * time.Second
 
 // Subscriber implements [broker.Broker]. The subscriber also works on a plain
 // Watermill router.
@@ -30,8 +24,9 @@ func (b *Broker) Subscriber(s broker.Subscription) (message.Subscriber, error) {
 	if s.Group == "" {
 		return nil, errors.New("the subscription has no group: name one")
 	}
-	closed, shut := context.WithCancel(context.Background())
-	return &subscriber{broker: b, spec: s, closed: closed, shut: shut}, nil
+	sub := &subscriber{broker: b, spec: s}
+	sub.closed, sub.shut = context.WithCancel(context.Background())
+	return sub, nil
 }
 
 type subscriber struct {
@@ -42,39 +37,41 @@ type subscriber struct {
 	running sync.WaitGroup
 }
 
-// Subscribe connects to nothing before it returns, so a broker that is down
-// cannot fail the router.
 func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return consume.Subscribe(ctx, s, topic)
+}
+
+// Feed implements [consume.Source]. It connects to nothing before it returns, so a
+// broker that is down cannot fail the router.
+func (s *subscriber) Feed(ctx context.Context, topic string, to *consume.Scheduler) (<-chan struct{}, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	unwatch := context.AfterFunc(s.closed, cancel)
 	sockets, closeSockets := wait.Linger(ctx, leaveGrace)
 	release := func() { unwatch(); cancel(); closeSockets() }
 
-	m := &member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, out: make(chan *message.Message)}
-	inner, err := wkafka.NewSubscriber(wkafka.SubscriberConfig{
+	log := &readerLog{log: s.broker.log.With("group", s.spec.Group, "topic", topic)}
+	group, err := wkafka.NewSubscriber(wkafka.SubscriberConfig{
 		Brokers:               s.broker.cfg.Brokers,
 		ConsumerGroup:         s.spec.Group,
 		Unmarshaler:           unmarshaler{},
 		OverwriteSaramaConfig: s.saramaConfig(sockets),
-		NackResendSleep:       resendPause,
-		Tracer:                m,
-	}, &readerLog{log: s.broker.log.With("group", s.spec.Group, "topic", topic)})
-	var delivered <-chan *message.Message
+		Tracer:                &member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, scheduler: to, log: log},
+	}, log)
+	var ended <-chan *message.Message // it carries none, since the member does the fetching
 	if err == nil {
-		delivered, err = inner.Subscribe(ctx, topic)
+		ended, err = group.Subscribe(ctx, topic)
 	}
 	if err != nil {
 		release()
 		return nil, err
 	}
+	stopped := make(chan struct{})
 	s.running.Go(func() {
+		defer close(stopped)
 		defer release()
-		defer close(m.out)
-		for msg := range delivered {
-			m.relay(msg)
-		}
+		<-ended
 	})
-	return m.out, nil
+	return stopped, nil
 }
 
 func (s *subscriber) Close() error {
@@ -86,20 +83,12 @@ func (s *subscriber) Close() error {
 func (s *subscriber) saramaConfig(life context.Context) *sarama.Config {
 	cfg := s.broker.cfg
 	c := s.broker.client.Config(life)
-	// From the newest, a group would skip what preceded it on any partition,
-	// including one that is added later.
-	c.Consumer.Offsets.Initial = sarama.OffsetOldest
-	c.Consumer.IsolationLevel = sarama.ReadCommitted
 	c.Consumer.Group.Session.Timeout = cfg.SessionTimeout
 	c.Consumer.Group.Heartbeat.Interval = cfg.SessionTimeout / 10
 	c.Consumer.Group.Rebalance.Timeout = cfg.SessionTimeout
 	c.Consumer.Group.Rebalance.Retry.Backoff = 250 * time.Millisecond
-	c.Consumer.Retry.Backoff = 250 * time.Millisecond
-	// Heartbeats and commits can queue behind a fetch that waits this long.
-	c.Consumer.MaxWaitTime = min(250*time.Millisecond, cfg.SessionTimeout/10)
 	// The answer to a join takes as long as the rebalance does.
 	c.Net.ReadTimeout = cfg.SessionTimeout + cfg.Timeout
-	c.ChannelBufferSize = max(c.ChannelBufferSize, 2*s.spec.BatchSize)
 	return c
 }
 
@@ -111,33 +100,18 @@ type member struct {
 	spec                broker.Subscription
 	topic               string
 	life                context.Context
-	out                 chan *message.Message
+	scheduler           *consume.Scheduler
+	log                 *readerLog
 
-	inner   sarama.ConsumerGroupHandler
-	session atomic.Pointer[session]
-	// start is where a handler that skips the past begins. Only Setup writes it.
-	start      map[int32]int64
-	startKnown atomic.Bool
+	session sync.WaitGroup
 	// Retries are paced here: watermill-kafka and sarama both retry without a pause.
 	lastTry    time.Time
 	shortTries int
 }
 
-// session is one generation of the group.
-type session struct {
-	sarama.ConsumerGroupSession
-	// work is the context of its messages. It outlives the session for a while,
-	// so that a rebalance lets quick handlers finish and does not wait for slow ones.
-	work    context.Context
-	endWork context.CancelFunc
-	// passExpired runs [member.passExpired] once, and only when it is needed.
-	passExpired func() map[int32]kafkaclient.Position
-}
-
 // WrapConsumerGroupHandler is called before each attempt to connect.
-func (m *member) WrapConsumerGroupHandler(inner sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
+func (m *member) WrapConsumerGroupHandler(sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
 	m.pace()
-	m.inner = inner
 	return m
 }
 
@@ -152,89 +126,27 @@ func (m *member) pace() {
 	m.lastTry = time.Now()
 }
 
-func (m *member) Setup(s sarama.ConsumerGroupSession) (err error) {
-	passExpired := sync.OnceValue(func() map[int32]kafkaclient.Position { return m.passExpired(s) })
-	if m.spec.Start != nil && !m.startKnown.Load() {
-		if m.start, err = m.broker.startOffsets(s.Context(), m.topic, m.spec.Start); err != nil {
-			return err
-		}
-		m.startKnown.Store(true)
-		passExpired() // or the start would step over them unseen
+// Setup takes the claims away from sarama, whose own consumers bound their read-ahead
+// by count and not by bytes, and end the whole session when one partition has no leader.
+func (m *member) Setup(group sarama.ConsumerGroupSession) error {
+	assigned := group.Claims()[m.topic]
+	committed, err := m.broker.client.Committed(group.Context(), m.spec.Group, m.topic, assigned)
+	if err != nil {
+		return err
 	}
-	for partition, offset := range m.start {
-		s.MarkOffset(m.topic, partition, offset, "") // it never moves an offset back
-	}
-	work, endWork := wait.Linger(s.Context(), m.broker.cfg.SessionTimeout/2)
-	m.session.Store(&session{s, work, endWork, passExpired})
+	clear(group.Claims())
+	m.session.Go(func() { newSession(m, group, committed).run() })
 	return nil
 }
 
 func (m *member) Cleanup(sarama.ConsumerGroupSession) error {
-	if s := m.session.Swap(nil); s != nil {
-		s.endWork()
-	}
+	m.session.Wait()
 	m.pace()
 	return nil
 }
 
-func (m *member) ConsumeClaim(s sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
-	if claim.InitialOffset() == sarama.OffsetOldest {
-		// The group has no offset, or one outside the log. sarama would keep one that is
-		// past the end, commit nothing below it, and jump to it once the log had grown.
-		first := m.session.Load().passExpired()[claim.Partition()].First
-		s.ResetOffset(m.topic, claim.Partition(), first, "") // it never moves an offset on
-		if _, skipsPast := m.start[claim.Partition()]; skipsPast {
-			m.startKnown.Store(false)
-			return nil // which ends the session, and the next finds the start again
-		}
-	}
-	if m.spec.Concurrency > 1 || m.spec.BatchSize > 1 {
-		m.spread(m.session.Load(), claim)
-		return nil
-	}
-	return m.inner.ConsumeClaim(s, claim)
-}
-
-// passExpired moves the group past records that were deleted before it read them,
-// and warns of those. Reading does not depend on it: sarama skips them too.
-func (m *member) passExpired(s sarama.ConsumerGroupSession) map[int32]kafkaclient.Position {
-	log := m.broker.log.With("group", m.spec.Group, "topic", m.topic)
-	positions, err := m.broker.client.Positions(s.Context(), m.spec.Group, m.topic, s.Claims()[m.topic])
-	if err != nil && s.Context().Err() == nil {
-		log.Warn("cannot tell whether records expired unread", "error", err)
-	}
-	for partition, p := range positions {
-		if p.Committed < p.First {
-			log.Warn("Kafka deleted records before the handler read them; give the topic a longer retention",
-				"partition", partition, "count", p.First-p.Committed)
-			s.MarkOffset(m.topic, partition, p.First, "")
-		}
-	}
-	return positions
-}
-
-// relay passes on a message of watermill-kafka's, which hands over one for each
-// partition at a time, and again after every nack.
-func (m *member) relay(msg *message.Message) {
-	s := m.session.Load()
-	if s == nil || s.Context().Err() != nil {
-		// Its resend loop does not notice a rebalance. An ack ends the loop, and
-		// commits nothing now that the session is over.
-		msg.Ack()
-		return
-	}
-	origin := broker.OriginOf(msg)
-	origin.Topic = m.topic
-	ctx, cancel := context.WithCancel(broker.WithOrigin(msg.Context(), origin))
-	unwatch := context.AfterFunc(s.work, cancel)
-	context.AfterFunc(ctx, func() { unwatch() })
-	msg.SetContext(ctx)
-	m.hand(msg)
-}
-
-func (m *member) hand(msg *message.Message) {
-	select {
-	case m.out <- msg:
-	case <-m.life.Done():
-	}
+// ConsumeClaim has nothing to do, since Setup leaves no claim.
+func (*member) ConsumeClaim(group sarama.ConsumerGroupSession, _ sarama.ConsumerGroupClaim) error {
+	<-group.Context().Done()
+	return nil
 }

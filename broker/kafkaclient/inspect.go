@@ -91,34 +91,6 @@ func markersIn(ctx context.Context, client sarama.Client, topic string, partitio
 	return markers
 }
 
-// Position is a group's committed offset in a partition, beside the first offset
-// that the partition still holds.
-type Position struct{ Committed, First int64 }
-
-// Positions returns the group's position in those of the partitions where it has
-// an offset. With an error it still has the ones that could be found.
-func (c *Client) Positions(ctx context.Context, group, topic string, partitions []int32) (map[int32]Position, error) {
-	positions := map[int32]Position{}
-	err := c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
-		committed, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
-		if err != nil {
-			return err
-		}
-		for p, block := range committed.Blocks[topic] {
-			if block.Offset < 0 {
-				continue
-			}
-			first, err := client.GetOffset(topic, p, sarama.OffsetOldest)
-			if err != nil {
-				return err
-			}
-			positions[p] = Position{Committed: block.Offset, First: first}
-		}
-		return nil
-	})
-	return positions, err
-}
-
 // Span is the offsets that a partition holds: from First to just before End.
 type Span struct{ First, End int64 }
 

@@ -4,12 +4,12 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -33,24 +33,32 @@ func Handler[T any](fn func(ctx context.Context, tx pgx.Tx, value T) ([]outbox.E
 // Join gives fn the transaction that is open on conn, which comes from
 // [app.Tx.Conn] or middleware.Conn. It is valid until fn returns, and its Commit
 // and Rollback only return an error.
-//
-// Meanwhile fn has the connection to itself, so a call of the database/sql
-// transaction, such as [app.Tx.Publish], would wait for ever. Publish through
-// [Of], or after Join has returned.
 func Join(ctx context.Context, conn *sql.Conn, fn func(pgx.Tx) error) error {
 	if conn == nil {
 		return errNoTransaction
 	}
-	native, giveBack, err := borrow(conn)
+	var native *pgx.Conn
+	err := conn.Raw(func(driverConn any) error {
+		c, ok := driverConn.(*stdlib.Conn)
+		if !ok {
+			return errNotPgx
+		}
+		native = c.Conn()
+		return nil
+	})
 	if err != nil {
 		return err
 	}
-	defer giveBack()
-	// database/sql rolls back by itself when a context ends. A write after that
-	// would commit at once.
-	const idle = 'I'
-	if native.PgConn().TxStatus() == idle {
+	// Not inside Raw, whose lock would make a call of the database/sql transaction wait for ever.
+	socket := native.PgConn().Conn()
+	giveBack, ok := store.Borrow(conn, func() { _ = socket.Close() })
+	if !ok {
 		return errors.Join(errNoTransaction, ctx.Err())
+	}
+	defer giveBack()
+	const idle = 'I'
+	if native.PgConn().TxStatus() == idle { // a write would commit at once
+		return errNoTransaction
 	}
 	// Only pgx can make a whole pgx.Tx, so it is asked to begin with an empty statement.
 	tx, err := native.BeginTx(ctx, pgx.TxOptions{BeginQuery: ";"})
@@ -65,27 +73,6 @@ var (
 	errNotPgx        = errors.New(`the pool is not pgx's: give app.New one from stdlib.OpenDBFromPool or sql.Open("pgx", url)`)
 	errNotYours      = errors.New("this transaction is Tailrace's to end: return nil to commit, or an error to roll back")
 )
-
-// borrow keeps database/sql off conn until giveBack. Raw runs on a goroutine of
-// its own, because after a panic inside it would wait for the transaction to end.
-func borrow(conn *sql.Conn) (native *pgx.Conn, giveBack func(), err error) {
-	lent, returned := make(chan error, 2), make(chan struct{})
-	var lender sync.WaitGroup
-	lender.Go(func() {
-		lent <- conn.Raw(func(driverConn any) error {
-			c, ok := driverConn.(*stdlib.Conn)
-			if !ok {
-				return errNotPgx
-			}
-			native = c.Conn()
-			lent <- nil
-			<-returned
-			return nil
-		})
-	})
-	err = <-lent
-	return native, func() { close(returned); lender.Wait() }, err
-}
 
 type joined struct{ pgx.Tx }
 

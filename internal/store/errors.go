@@ -1,6 +1,9 @@
 package store
 
-import "errors"
+import (
+	"errors"
+	"slices"
+)
 
 // The server's codes, under its own names for them.
 const (
@@ -25,6 +28,13 @@ func SQLState(err error) string {
 		return coded.SQLState()
 	}
 	return ""
+}
+
+// Transient reports whether err says nothing about the statement: it comes from the
+// network, the server's state or a conflict, so the same statement may succeed later.
+func Transient(err error) bool {
+	code := SQLState(err)
+	return code == "" || slices.Contains([]string{"08", "0A", "25", "28", "3D", "40", "53", "55", "57", "58"}, code[:2])
 }
 
 // Misconfigured reports whether err comes from a missing right or object, which

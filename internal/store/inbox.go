@@ -3,9 +3,7 @@ package store
 import (
 	"context"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/binary"
-	"errors"
 	"time"
 
 	"github.com/lib/pq"
@@ -42,19 +40,15 @@ const (
 
 // Claim records messages as applied in tx, the handler's own transaction, and
 // gives a verdict on each. If any is Held, tx must be rolled back. The ids must
-// differ. The server ends tx if it then sits idle for longer than patience.
+// differ. The server ends tx if it then sits idle for longer than idleTimeout.
 //
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
-func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, ids []string, lanes []Lane, patience time.Duration) ([]Verdict, error) {
+func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, ids []string, lanes []Lane, idleTimeout time.Duration) ([]Verdict, error) {
 	var verdicts []byte
 	err := tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_claim($1, $2, $3, $4)`),
-		handler, pq.StringArray(ids), laneArray(lanes), milliseconds(patience)).Scan(&verdicts)
-	list := make([]Verdict, len(verdicts))
-	for i, v := range verdicts {
-		list[i] = Verdict(v)
-	}
-	return list, err
+		handler, pq.StringArray(ids), laneArray(lanes), milliseconds(idleTimeout)).Scan(&verdicts)
+	return verdictsOf(verdicts), err
 }
 
 func laneArray(lanes []Lane) pq.Int64Array {
@@ -68,43 +62,92 @@ func laneArray(lanes []Lane) pq.Int64Array {
 // milliseconds is d as a value for one of the server's timeouts.
 func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
 
+// applyParked marks the messages $2 of handler $1 as applied, where they are parked.
+// A row keeps its due_at and hold until the hold is released.
+const applyParked = `
+	UPDATE {schema}.inbox SET state = 'applied', resolved_at = now(), attempts = attempts + 1,
+		running = NULL, crashes = NULL, key = NULL, uuid = NULL, headers = NULL, payload = NULL, publish_topic = NULL
+	WHERE handler_id = $1 AND message_id = ANY ($2) AND state = 'parked'`
+
 // ClaimParked records parked messages as applied in tx, and reports whether all
 // were still parked. If not, tx must be rolled back.
-func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []string, patience time.Duration) (bool, error) {
+func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []string, idleTimeout time.Duration) (bool, error) {
 	var claimed int
 	err := tx.QueryRowContext(ctx, in.db.sql(`
-		WITH claimed AS (
-			UPDATE {schema}.inbox SET state = 'applied', resolved_at = now(), attempts = attempts + 1,
-				running = NULL, crashes = NULL, key = NULL, uuid = NULL, headers = NULL, payload = NULL
-			WHERE handler_id = $1 AND message_id = ANY ($2) AND state = 'parked'
-			RETURNING 1)
+		WITH claimed AS (`+applyParked+` RETURNING 1)
 		SELECT count(*), set_config('idle_in_transaction_session_timeout', $3::bigint::text, true) FROM claimed`),
-		handler, pq.StringArray(ids), milliseconds(patience)).Scan(&claimed, new(string))
+		handler, pq.StringArray(ids), milliseconds(idleTimeout)).Scan(&claimed, new(string))
 	return claimed == len(ids), err
 }
 
-// StartProbation notes that this process is about to try the first of ids that
-// the inbox does not know. It returns that id and how many processes have now
-// started on it, or "" if all are known.
-func (in *Inbox) StartProbation(ctx context.Context, handler int32, ids []string, process int64) (id string, starts int, err error) {
-	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.QueryRowContext(ctx, in.db.sql(`
-			INSERT INTO {schema}.inbox_probation AS p (handler_id, message_id, starts, process)
-			SELECT $1, m.id, 1, $3 FROM unnest($2::text[]) WITH ORDINALITY AS m (id, n)
-			WHERE (SELECT true FROM {schema}.inbox i WHERE i.message_id = m.id AND i.handler_id = $1) IS NULL
-			ORDER BY m.n LIMIT 1
-			ON CONFLICT (handler_id, message_id) DO UPDATE
-			SET starts = p.starts + (p.process <> $3)::integer, process = $3, started_at = now()
-			RETURNING message_id, starts`), handler, pq.StringArray(ids), process).Scan(&id, &starts)
-	})
-	if errors.Is(err, sql.ErrNoRows) {
-		err = nil
-	}
-	return id, starts, err
+// Check gives the verdicts that Claim would, and records nothing.
+func (in *Inbox) Check(ctx context.Context, handler int32, ids []string, lanes []Lane) ([]Verdict, error) {
+	verdicts, err := get[[]byte](ctx, in.db, `
+		SELECT string_agg(CASE
+			WHEN (SELECT true FROM {schema}.inbox i WHERE i.message_id = m.id AND i.handler_id = $1) THEN 'd'
+			WHEN (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND i.resolved_at IS NULL LIMIT 1) THEN 'h'
+			ELSE 'n' END, '' ORDER BY m.n)
+		FROM unnest($2::text[], $3::bigint[]) WITH ORDINALITY AS m (id, lane, n)`, handler, pq.StringArray(ids), laneArray(lanes))
+	return verdictsOf(verdicts), err
 }
 
-// EndProbation notes that the process has outlived the message.
-func (in *Inbox) EndProbation(ctx context.Context, handler int32, id string) error {
-	_, err := in.db.exec(ctx, `DELETE FROM {schema}.inbox_probation WHERE handler_id = $1 AND message_id = $2`, handler, id)
-	return err
+func verdictsOf(letters []byte) []Verdict {
+	verdicts := make([]Verdict, len(letters))
+	for i, letter := range letters {
+		verdicts[i] = Verdict(letter)
+	}
+	return verdicts
+}
+
+// Call is an outside call that has been made, and the events that follow from it.
+type Call struct {
+	ID string
+	// Parked is set if the message came from the inbox.
+	Parked bool
+	Events []*Event
+	// Recorded is the result. It is false if another had dealt with the message.
+	Recorded bool
+}
+
+// RecordCalls records messages as applied, each together with its events.
+func (in *Inbox) RecordCalls(ctx context.Context, handler int32, calls []*Call) error {
+	live, parked := pq.StringArray{}, pq.StringArray{}
+	for _, c := range calls {
+		if c.Parked {
+			parked = append(parked, c.ID)
+		} else {
+			live = append(live, c.ID)
+		}
+	}
+	return in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		// In order, so that two instances with the same messages cannot deadlock.
+		recorded, err := in.idSet(ctx, tx, `
+			WITH live AS (
+				INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state)
+				SELECT $1, now(), id, 'applied' FROM unnest($3::text[]) AS id ORDER BY id
+				ON CONFLICT DO NOTHING RETURNING message_id),
+			parked AS (`+applyParked+` RETURNING message_id)
+			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, handler, parked, live)
+		if err != nil {
+			return err
+		}
+		var events []*Event
+		for _, c := range calls {
+			if c.Recorded = recorded[c.ID]; c.Recorded {
+				events, recorded[c.ID] = append(events, c.Events...), false // a repeat can be among them
+			}
+		}
+		return PublishEvents(ctx, tx, in.db.schema, events)
+	})
+}
+
+// idSet runs a query of one column of message ids.
+func (in *Inbox) idSet(ctx context.Context, tx Tx, query string, args ...any) (map[string]bool, error) {
+	var ids []string
+	err := tx.SelectContext(ctx, &ids, in.db.sql(query), args...)
+	set := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		set[id] = true
+	}
+	return set, err
 }

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"time"
 
 	"github.com/lib/pq"
 )
@@ -23,6 +22,10 @@ func (in *Inbox) Replay(ctx context.Context, tx Tx, handler int32, ids []string)
 	if err := in.lockLanes(ctx, tx, lanes); err != nil {
 		return nil, err
 	}
+	// An operator's change may wait for a handler, as long as its context allows.
+	if _, err := tx.ExecContext(ctx, `SET LOCAL lock_timeout = DEFAULT`); err != nil {
+		return nil, err
+	}
 	err = tx.SelectContext(ctx, &changed, in.db.sql(`
 		UPDATE {schema}.inbox SET state = 'parked', crashes = NULL, attempts = CASE WHEN state = 'dead' THEN 0 ELSE attempts END,
 			due_at = CASE WHEN lane IS NULL OR state = 'parked' THEN now() END
@@ -32,13 +35,13 @@ func (in *Inbox) Replay(ctx context.Context, tx Tx, handler int32, ids []string)
 	if err != nil {
 		return nil, err
 	}
-	return changed, in.wakeLanes(ctx, tx, lanes, time.Duration(0))
+	return changed, in.wakeLanes(ctx, tx, lanes)
 }
 
 // Discard gives up on a handler's dead or parked messages. Each keeps its
-// bytes until its row expires. The due_at has a drainer move its lane on. One that
+// bytes until its row expires. The due_at has a worker move its lane on. One that
 // is being tried is left, as its outside call may be about to succeed. So are the
-// held ones of its lane, which the drainer goes on to before it settles the first.
+// held ones of its lane, which its worker goes on to before it releases the first.
 func (in *Inbox) Discard(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
 	return in.discard(ctx, tx, handler, ids, false)
 }

@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"errors"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,17 +16,48 @@ import (
 
 const handler = 1
 
-func park(t *testing.T, s *store.Store, next store.Next, lane store.Lane, id string) {
+func park(t *testing.T, s *store.Store, next store.Parking, lane store.Lane, id string) {
 	t.Helper()
-	_, err := s.Inbox.Park(t.Context(), handler, next, &store.Parked{ID: id, Lane: lane, Topic: "t"})
-	require.NoError(t, err)
+	next.Parked = store.Parked{ID: id, Lane: lane, Topic: "t"}
+	require.NoError(t, s.Inbox.Park(t.Context(), handler, []*store.Parking{&next}))
 }
 
-func take(t *testing.T, s *store.Store) []*store.Parked {
+const token = 7
+
+func take(t *testing.T, s *store.Store) []*store.Parked { return takeFor(t, s, token, time.Hour) }
+
+func takeFor(t *testing.T, s *store.Store, token int64, d time.Duration) []*store.Parked {
 	t.Helper()
-	run, _, err := s.Inbox.TakeParked(t.Context(), handler, store.Take{For: time.Hour, Most: 10})
+	runs, err := s.Inbox.Take(t.Context(), handler, store.Take{Token: token, For: d, Keys: 1, LastTryAt: 2})
 	require.NoError(t, err)
-	return run
+	return slices.Concat(runs...)
+}
+
+func release(t *testing.T, s *store.Store, first *store.Parked) {
+	t.Helper()
+	require.NoError(t, s.Inbox.Release(t.Context(), handler, []store.Hold{{ID: first.ID, Lane: first.Lane, Token: token}}))
+}
+
+func TestWorkerThatOutstayedItsHoldCannotTouchItsSuccessors(t *testing.T) {
+	db, s := migrated(t)
+	park(t, s, store.Parking{}, 1, "m")
+	park(t, s, store.Parking{}, 1, "behind")
+	late := takeFor(t, s, token, 0) // its hold runs out at once
+	require.Len(t, takeFor(t, s, token+1, time.Hour), 1)
+	const state = `SELECT string_agg(concat_ws(' ', message_id, state, attempts, running, hold, due_at), ', ' ORDER BY seq) FROM tailrace.inbox`
+	before, hold := testenv.Value[string](t, db, state), store.Hold{ID: "m", Lane: 1, Token: token}
+
+	for _, row := range late {
+		failure := &store.Parking{Parked: *row, Hold: &hold, Dead: true, Copy: &store.Event{ID: "copy", Topic: "dlt"}}
+		require.NoError(t, s.Inbox.Park(t.Context(), handler, []*store.Parking{failure}))
+		require.False(t, failure.Stored)
+	}
+	renewed, err := s.Inbox.Renew(t.Context(), handler, []store.Hold{hold}, 0)
+	require.NoError(t, err)
+	require.Empty(t, renewed)
+	release(t, s, late[0])
+	require.Equal(t, before, testenv.Value[string](t, db, state))
+	require.Zero(t, testenv.Value[int](t, db, `SELECT count(*) FROM tailrace.events`))
 }
 
 func discard(t *testing.T, s *store.Store, ids ...string) (changed []string) {
@@ -39,10 +71,10 @@ func discard(t *testing.T, s *store.Store, ids ...string) (changed []string) {
 
 func TestDiscardLeavesHeldMessagesThatADrainerHasTaken(t *testing.T) {
 	_, s := migrated(t)
-	park(t, s, store.Next{}, 1, "first")
-	park(t, s, store.Next{}, 1, "held")
-	park(t, s, store.Next{Delay: time.Hour}, 3, "of another lane")
-	park(t, s, store.Next{Delay: time.Hour}, 0, "of no lane")
+	park(t, s, store.Parking{}, 1, "first")
+	park(t, s, store.Parking{}, 1, "held")
+	park(t, s, store.Parking{Delay: time.Hour}, 3, "of another lane")
+	park(t, s, store.Parking{Delay: time.Hour}, 0, "of no lane")
 	run := take(t, s)
 	require.Len(t, run, 2)
 	require.ElementsMatch(t, []string{"of another lane", "of no lane"}, discard(t, s, "first", "held", "of another lane", "of no lane"))
@@ -53,18 +85,18 @@ func TestDiscardLeavesHeldMessagesThatADrainerHasTaken(t *testing.T) {
 	}))
 	require.Empty(t, discard(t, s, "held"), "its outside call may be under way")
 
-	require.NoError(t, s.Inbox.Settle(t.Context(), handler, run[0], 0))
+	release(t, s, run[0])
 	require.Equal(t, []string{"held"}, discard(t, s, "held"))
 }
 
 func TestDelayHoldsBehindAResolvedMessageThatIsNotYetSettled(t *testing.T) {
 	db, s := migrated(t)
-	park(t, s, store.Next{Dead: true}, 1, "discarded")
+	park(t, s, store.Parking{Dead: true}, 1, "discarded")
 	require.Len(t, discard(t, s, "discarded"), 1)
-	park(t, s, store.Next{Delay: time.Hour}, 1, "later")
-	park(t, s, store.Next{Delay: time.Hour}, 1, "held")
+	park(t, s, store.Parking{Delay: time.Hour}, 1, "later")
+	park(t, s, store.Parking{Delay: time.Hour}, 1, "held")
 
-	require.NoError(t, s.Inbox.Settle(t.Context(), handler, take(t, s)[0], 0))
+	release(t, s, take(t, s)[0])
 	require.Empty(t, take(t, s))
 	require.Equal(t, "later", testenv.Value[string](t, db, `SELECT string_agg(message_id, ' ') FROM tailrace.inbox WHERE due_at IS NOT NULL`))
 }
@@ -75,7 +107,7 @@ func TestParkDoesNotKeepItsLocksWhileAHandlerAppliesTheMessage(t *testing.T) {
 	require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) error {
 		_, err := s.Inbox.Claim(t.Context(), tx, handler, []string{"m"}, []store.Lane{1}, time.Hour)
 		require.NoError(t, err)
-		_, err = s.Inbox.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Lane: 1, Topic: "t"})
+		err = s.Inbox.Park(t.Context(), handler, []*store.Parking{{Parked: store.Parked{ID: "m", Lane: 1, Topic: "t"}}})
 		require.Equal(t, lockNotAvailable, store.SQLState(err), "%v", err)
 		return nil
 	}))
@@ -91,7 +123,7 @@ func TestAnyTextIsParkedInADatabaseWithNoEncoding(t *testing.T) {
 
 	const odd = "é \u2028 \u2029 \\u2028 \\\u2028 <"
 	headers := store.Headers{odd: odd}
-	_, err := s.Inbox.Park(t.Context(), handler, store.Next{}, &store.Parked{ID: "m", Topic: "t", Headers: headers, Errors: store.Failures{}.With(errors.New(odd + "\xff"))})
+	err := s.Inbox.Park(t.Context(), handler, []*store.Parking{{Parked: store.Parked{ID: "m", Topic: "t", Headers: headers, Errors: store.Failures{}.With(errors.New(odd + "\xff"))}}})
 	require.NoError(t, err)
 	parked := take(t, s)[0]
 	require.Equal(t, headers, parked.Headers)

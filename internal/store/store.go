@@ -9,8 +9,6 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"time"
@@ -78,58 +76,6 @@ func (db *DB) sql(query string) string {
 		known, _ = db.queries.LoadOrStore(query, inSchema(db.schema, query))
 	}
 	return known.(string)
-}
-
-// Tx is an open transaction, with the connection that it runs on.
-type Tx struct {
-	*sqlx.Tx
-	Conn *sqlx.Conn
-}
-
-// InTx runs fn in a transaction, and commits if fn returns nil. A panic or a
-// cancelled context rolls back. With nil options the database's defaults apply.
-func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) error {
-	tx, err := db.begin(ctx, opts)
-	if err != nil {
-		return fmt.Errorf("begin: %w", err)
-	}
-	defer func() {
-		_ = tx.Rollback() // fails after a commit, or on a connection that is gone anyway
-		_ = tx.Conn.Close()
-	}()
-	if err := fn(tx); err != nil {
-		return err
-	}
-	switch err := tx.Commit(); {
-	case errors.Is(err, pq.ErrInFailedTransaction):
-		return fmt.Errorf("commit: %w: an earlier statement failed and its error was ignored, so return that error", err)
-	case err != nil:
-		// database/sql reports a cancelled context as a finished transaction.
-		return fmt.Errorf("commit: %w", errors.Join(err, ctx.Err()))
-	}
-	return nil
-}
-
-// begin passes over pooled connections that died while idle, as sql.DB.BeginTx
-// does and sql.Conn.BeginTx cannot.
-func (db *DB) begin(ctx context.Context, opts *sql.TxOptions) (Tx, error) {
-	for spare := -1; ; spare-- {
-		conn, err := db.pool.Connx(ctx)
-		if err != nil {
-			return Tx{}, err
-		}
-		tx, err := conn.BeginTxx(ctx, opts)
-		if err == nil {
-			return Tx{tx, conn}, nil
-		}
-		_ = conn.Close()
-		if spare < 0 {
-			spare = db.pool.Stats().Idle + 1
-		}
-		if spare == 0 || ctx.Err() != nil {
-			return Tx{}, err
-		}
-	}
 }
 
 // guards opens each of the store's own transactions. The idle timeout frees the

@@ -1,4 +1,4 @@
-package middleware
+package consume
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 	"github.com/lib/pq"
 	"github.com/stretchr/testify/require"
 
-	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/testenv"
@@ -84,31 +83,20 @@ func TestInboxFollowsItsModel(t *testing.T) {
 	for seed := range uint64(12) {
 		ctx, random, name := t.Context(), rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("seed-", seed)
 		m, byID := &model{applied: map[string][]string{}}, map[string]*entry{}
-		in := newInbox(t, db, cfg, Handler{Name: name, DrainBatchSize: int(seed%2) * maxRun})
-		handlerID, err := in.handlerID(ctx)
-		require.NoError(t, err)
-		handle := in.Dedup(func(msg *message.Message) ([]*message.Message, error) {
-			members, _ := broker.BatchOf(msg)
-			for _, member := range members {
-				e := byID[member.UUID]
-				if _, err := Tx(msg.Context()).Exec(`INSERT INTO effects (handler, key, id) VALUES ($1, $2, $3)`, name, e.key, e.id); err != nil || e.fails != nil {
-					return nil, errors.Join(err, e.fails)
-				}
-			}
-			return nil, nil
-		})
-		d := &drainer{Inbox: in, stop: ctx, work: ctx, h: handle, busy: make(chan struct{}, 1)}
+		h := newHandler(t, db, cfg, Spec{Name: name, BatchSize: int(seed%2) * 200, Routes: []*Route{{Topic: "t", Handle: func(d Delivery) ([]*message.Message, error) {
+			e := byID[d.ID]
+			_, err := TxFrom(d.Message.Context()).Exec(`INSERT INTO effects (handler, key, id) VALUES ($1, $2, $3)`, name, e.key, e.id)
+			return nil, errors.Join(err, e.fails)
+		}}}})
+		handlerID, w := h.id.Load(), newStepper(t, h)
 		drain := func() {
 			m.drain()
 			for testenv.Value[bool](t, db, `SELECT count(*) > 0 FROM tailrace.inbox WHERE handler_id = $1 AND due_at <= now()`, handlerID) {
-				d.busy <- struct{}{}
-				_, err := d.startOne()
-				require.NoError(t, err)
-				d.workers.Wait()
+				w.takeParked()
 			}
 		}
 		operate := func(change func(store.Tx) ([]string, error)) {
-			require.NoError(t, in.store.InTx(ctx, nil, func(tx store.Tx) error { _, err := change(tx); return err }))
+			require.NoError(t, h.store.InTx(ctx, nil, func(tx store.Tx) error { _, err := change(tx); return err }))
 		}
 
 		for step := range 50 {
@@ -126,10 +114,9 @@ func TestInboxFollowsItsModel(t *testing.T) {
 						m.entries, byID[e.id] = append(m.entries, e), e
 					}
 					m.deliver(e)
-					batch = append(batch, message.NewMessageWithContext(broker.WithOrigin(ctx, broker.Origin{Topic: "t", Key: []byte(e.key)}), e.id, nil))
+					batch = append(batch, message.NewMessageWithContext(WithOrigin(ctx, Origin{Topic: "t", Key: []byte(e.key)}), e.id, nil))
 				}
-				_, err := in.PoisonQueue(handle)(broker.NewBatch(ctx, batch))
-				require.NoError(t, err)
+				w.deliver(batch...)
 			case action < 6: // time passes, and something is mended
 				some.fails = nil
 				for _, e := range m.entries {
@@ -142,14 +129,14 @@ func TestInboxFollowsItsModel(t *testing.T) {
 				}
 				some.due = true
 				operate(func(tx store.Tx) ([]string, error) {
-					return in.store.Inbox.Replay(ctx, tx, handlerID, []string{some.id})
+					return h.store.Inbox.Replay(ctx, tx, handlerID, []string{some.id})
 				})
 			default:
 				if some.unresolved() {
 					some.state = "discarded"
 				}
 				operate(func(tx store.Tx) ([]string, error) {
-					return in.store.Inbox.Discard(ctx, tx, handlerID, []string{some.id})
+					return h.store.Inbox.Discard(ctx, tx, handlerID, []string{some.id})
 				})
 			}
 			drain()

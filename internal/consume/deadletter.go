@@ -1,13 +1,11 @@
-package middleware
+package consume
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"fmt"
 	"maps"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	wmiddleware "github.com/ThreeDotsLabs/watermill/message/router/middleware"
 	"github.com/google/uuid"
 
@@ -16,15 +14,9 @@ import (
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
-// DeadLetters says where the copies of a handler's dead letters go. A copy enters
-// the outbox in the transaction that makes the dead letter, so it cannot be lost.
-// It has the message's payload, key and headers, an id of its own, and the
-// headers of Watermill's poison queue.
+// DeadLetters says where the copies of a handler's dead letters go.
 type DeadLetters struct {
-	// Topic takes the copies. Unset, it is the message's own topic with "-dlt"
-	// added, as in Spring.
-	Topic string
-	// Spring adds the kafka_dlt-* headers that Spring for Apache Kafka writes.
+	Topic  string
 	Spring bool
 }
 
@@ -40,26 +32,21 @@ func (d *DeadLetters) check() error {
 
 // deadLetterCopy returns the event that reports row, or nil if none is wanted. It
 // takes any bytes, since a refusal would leave the message with nowhere to go.
-func (in *Inbox) deadLetterCopy(row *store.Parked, cause error) *store.Event {
-	to := in.handler.DeadLetters
+func (h *Handler) deadLetterCopy(row *store.Parked) *store.Event {
+	to := h.spec.DeadLetters
 	if to == nil {
 		return nil
 	}
-	var poisoned captor
-	queue, _ := wmiddleware.PoisonQueue(&poisoned, cmp.Or(to.Topic, row.Topic+"-dlt")) // fails only with no topic
-	_, _ = queue(func(*message.Message) ([]*message.Message, error) { return nil, cause })(resume(context.Background(), row).Copy())
-
-	headers := poisoned.msg.Metadata
+	headers := store.Headers{}
+	maps.Copy(headers, row.Headers)
 	headers[wmiddleware.ReasonForPoisonedKey] = row.Errors[len(row.Errors)-1].Error
-	// The poison queue reads these from the router, which a parked message is far from.
-	headers[wmiddleware.PoisonedTopicKey], headers[wmiddleware.PoisonedHandlerKey] = row.Topic, in.handler.Name
-	delete(headers, wmiddleware.PoisonedSubscriberKey)
+	headers[wmiddleware.PoisonedTopicKey], headers[wmiddleware.PoisonedHandlerKey] = row.Topic, h.spec.Name
 	if to.Spring {
 		addSpringHeaders(headers, row)
 	}
 	event := &store.Event{
-		ID: uuid.Must(uuid.NewV7()).String(), Topic: poisoned.topic, Source: in.cfg.Service, Payload: row.Payload,
-		AggregateID: string(row.Key), CausationID: row.ID, Headers: store.Headers(headers),
+		ID: uuid.Must(uuid.NewV7()).String(), Topic: cmp.Or(to.Topic, row.Topic+"-dlt"), Source: h.consumer.cfg.Service,
+		Payload: row.Payload, AggregateID: string(row.Key), CausationID: row.ID, Headers: headers,
 		Type:          text.Identifier(headers[header.Type]),
 		AggregateType: text.Identifier(headers[header.AggregateType]),
 		ContentType:   text.Identifier(headers[header.ContentType]),
@@ -75,22 +62,9 @@ func (in *Inbox) deadLetterCopy(row *store.Parked, cause error) *store.Event {
 	return event
 }
 
-func addSpringHeaders(headers message.Metadata, row *store.Parked) {
+func addSpringHeaders(headers store.Headers, row *store.Parked) {
 	headers["kafka_dlt-original-topic"] = row.Topic
 	headers["kafka_dlt-original-partition"] = string(binary.BigEndian.AppendUint32(nil, uint32(row.Partition)))
 	headers["kafka_dlt-original-offset"] = string(binary.BigEndian.AppendUint64(nil, uint64(row.Offset)))
 	headers["kafka_dlt-exception-message"] = headers[wmiddleware.ReasonForPoisonedKey]
 }
-
-// captor is a publisher that keeps the message for the outbox.
-type captor struct {
-	topic string
-	msg   *message.Message
-}
-
-func (c *captor) Publish(topic string, messages ...*message.Message) error {
-	c.topic, c.msg = topic, messages[0]
-	return nil
-}
-
-func (*captor) Close() error { return nil }

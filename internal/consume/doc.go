@@ -1,0 +1,28 @@
+// Package consume takes a message from the broker to its commit, and through
+// parking and replay. Single messages, batches and parked rows all go one way:
+//
+//	broker ───┐                          ┌─ gates
+//	          ├─▶ parse ─▶ scheduler ─▶ router: PoisonQueue ▶ Retry ▶ Guard ▶ Dedup ▶ route
+//	parked ───┘                └─◀ done
+//
+// Read the files in this order:
+//
+//	consumer.go    a process's handlers on one Watermill router, and their shutdown
+//	runner.go      one handler's sources, scheduler and way into the router
+//	source.go      how a broker hands over records (origin.go says where each came from)
+//	message.go     a record's id, type and route, found once
+//	partition.go   a queue for each key, within the bytes that readahead.go allows
+//	scheduler.go   ready messages become jobs (job.go), for any free worker
+//	handler.go     the chain that every job goes through:
+//	poison.go        splits a failed batch, and parks what fails (failure.go, probation.go)
+//	retry.go         the quick attempts
+//	guard.go         waits at the gates (gate.go, connections.go), then times one attempt
+//	dedup.go         the transaction with the inbox row; call.go is its form for outside calls,
+//	                 whose statements are shared through combiner.go
+//	invoke.go        runs the user's code, and abandons it if it ignores its timeout
+//	route.go         the user's middleware and functions
+//	parked.go      takes due rows from the inbox, as a second source for the scheduler
+//	               (poll.go finds them, hold.go fences them, drain.go serves a user's own router)
+//
+// Packages app and middleware are the public ways in.
+package consume

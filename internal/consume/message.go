@@ -1,0 +1,146 @@
+package consume
+
+import (
+	"bytes"
+	"container/list"
+	"context"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/text"
+)
+
+// Message is a record, and all that is found out about it at the edge.
+type Message struct {
+	Origin
+	// ID is what the inbox knows it by, or "" if it has no id.
+	ID        string
+	eventType string
+	route     *Route // nil on a user's own router, and where no route fits
+	// publishTopic is where a user's own router sends what the handler returns.
+	publishTopic string
+
+	original *message.Message // never handed to a user, so it is parked as it came
+	ctx      context.Context  // ends when work on it must stop
+
+	// Of a message that came from the inbox.
+	row  *store.Parked
+	hold *hold
+
+	// These belong to its partition.
+	queue    string   // messages that share it run in order; "" for none
+	next     *Message // in its queue
+	arrival  uint64
+	size     int
+	readyAt  int // its place in the heap of ready ones, from 1
+	inJob    bool
+	listed   *list.Element
+	whenDone func(finished bool)
+}
+
+func newMessage(msg *message.Message) *Message {
+	origin := OriginOf(msg)
+	return &Message{Origin: origin, original: msg, ctx: msg.Context(), queue: string(origin.Key)}
+}
+
+// parse identifies and routes msg.
+func (h *Handler) parse(msg *message.Message) *Message {
+	m, event := newMessage(msg), header.CloudEventOf(msg)
+	m.ID, m.eventType = text.Identifier(h.rawID(msg, event, m.Origin)), event.Type
+	m.route, _ = h.routeFor(m.Topic, event.Type) // dispatch reports the error
+	if m.queue == "" {
+		m.queue = m.ID // so that a repeat does not run beside its original
+	}
+	return m
+}
+
+// parseTaken is parse for a live record. It returns nil for a type that the handler
+// skips, which costs no database work.
+func (h *Handler) parseTaken(msg *message.Message) *Message {
+	m := h.parse(msg)
+	if m.route == nil {
+		if _, err := h.routeFor(m.Topic, m.eventType); err == errNoRoute { //nolint:errorlint // it is never wrapped
+			return nil
+		}
+	}
+	return m
+}
+
+// MessageID returns the id by which the inbox knows msg.
+func (h *Handler) MessageID(msg *message.Message) string {
+	if job := jobFrom(msg.Context()); job != nil && job.handler == h && job.first().original.UUID == msg.UUID {
+		return job.first().ID
+	}
+	return h.parse(msg).ID
+}
+
+func (h *Handler) rawID(msg *message.Message, event header.CloudEvent, origin Origin) string {
+	switch own := h.ownID(msg); {
+	case own != "":
+		return own
+	case msg.UUID != "":
+		return msg.UUID
+	case event.ID != "":
+		return event.Source + " " + event.ID // a source is a URI, so it has no space
+	case msg.Metadata["id"] != "":
+		return msg.Metadata["id"]
+	case origin.Offset >= 0:
+		return fmt.Sprintf("%s/%d/%d", origin.Topic, origin.Partition, origin.Offset)
+	}
+	return ""
+}
+
+// ownID treats a panic as "", or one bad body would crash the process.
+func (h *Handler) ownID(msg *message.Message) (id string) {
+	if h.spec.MessageID == nil {
+		return ""
+	}
+	defer func() {
+		if recover() != nil {
+			h.log.Error("the handler's id function panicked; using the message's headers")
+		}
+	}()
+	return h.spec.MessageID(cloneFor(msg.Context(), msg))
+}
+
+// laneOf is the inbox's name for m's key.
+func (h *Handler) laneOf(m *Message) store.Lane {
+	if h.spec.Unordered {
+		return 0
+	}
+	return store.LaneOf(h.id.Load(), m.Topic, m.Key)
+}
+
+func (h *Handler) lanesOf(messages []*Message) []store.Lane {
+	lanes := make([]store.Lane, len(messages))
+	for i, m := range messages {
+		lanes[i] = h.laneOf(m)
+	}
+	return lanes
+}
+
+func idsOf(messages []*Message) []string {
+	ids := make([]string, len(messages))
+	for i, m := range messages {
+		ids[i] = m.ID
+	}
+	return ids
+}
+
+// copyFor returns a copy of msg for ctx. It shares the payload's bytes.
+func copyFor(ctx context.Context, msg *message.Message) *message.Message {
+	msg = msg.Copy()
+	msg.SetContext(ctx)
+	return msg
+}
+
+// cloneFor is copyFor with a payload of its own, so that what a user's code does to
+// it reaches no later attempt and no dead letter.
+func cloneFor(ctx context.Context, msg *message.Message) *message.Message {
+	msg = copyFor(ctx, msg)
+	msg.Payload = bytes.Clone(msg.Payload)
+	return msg
+}

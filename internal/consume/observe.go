@@ -1,0 +1,31 @@
+package consume
+
+import "time"
+
+// Outcome is what became of a message, or of an attempt at one.
+type Outcome string
+
+// The outcomes. Failed is that of one attempt, and is followed by another attempt,
+// or by Parked or Dead. Abandoned is a function that ignored its timeout.
+const (
+	Applied   Outcome = "applied"
+	Duplicate Outcome = "duplicate"
+	Held      Outcome = "held"
+	Failed    Outcome = "error"
+	Abandoned Outcome = "abandoned"
+	Parked    Outcome = "parked"
+	Dead      Outcome = "dead"
+)
+
+// Outcomes lists them all.
+var Outcomes = []Outcome{Applied, Duplicate, Held, Failed, Abandoned, Parked, Dead}
+
+// Observer is told how many messages had an outcome and, for Applied and Failed, how
+// long the attempt took. It is called from several goroutines.
+type Observer func(outcome Outcome, messages int, took time.Duration)
+
+func (h *Handler) observe(outcome Outcome, messages int, took time.Duration) {
+	if h.spec.Observe != nil && messages > 0 {
+		h.spec.Observe(outcome, messages, took)
+	}
+}

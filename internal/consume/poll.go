@@ -1,0 +1,58 @@
+package consume
+
+import (
+	"context"
+	"time"
+
+	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/wait"
+)
+
+const (
+	// pollInterval is how soon a change by another process is found.
+	pollInterval = 500 * time.Millisecond
+	minPollGap   = 10 * time.Millisecond
+)
+
+// keepPolling asks the database about all of the process's handlers at once, until
+// stop ends. It returns an error only for what waiting cannot fix.
+func (c *Consumer) keepPolling(stop context.Context) error {
+	for failures := 0; ; {
+		next, err := c.pollOnce(stop)
+		switch {
+		case stop.Err() != nil:
+			return nil
+		case store.Misconfigured(err):
+			return err
+		case err != nil:
+			failures++
+			c.cfg.Logger.Warn("cannot look for parked messages", "error", err)
+			wait.Sleep(stop, wait.Backoff(pollInterval, 2*time.Second, failures))
+		default:
+			failures = 0
+			wait.Sleep(stop, minPollGap)
+			c.poll.Wait(stop, next-minPollGap)
+		}
+	}
+}
+
+// pollOnce wakes the handlers that have parked rows due, and returns when to look again.
+func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
+	ids := make([]int32, len(c.handlers))
+	for i, h := range c.handlers {
+		if err := h.identify(ctx); err != nil {
+			return 0, err
+		}
+		ids[i] = h.id.Load()
+	}
+	dueIn, err := c.store.Inbox.NextDue(ctx, ids)
+	next = pollInterval
+	for _, h := range c.handlers {
+		if in, waiting := dueIn[h.id.Load()]; waiting && in <= 0 {
+			h.due.Send()
+		} else if waiting {
+			next = min(next, in)
+		}
+	}
+	return next, err
+}

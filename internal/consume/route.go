@@ -1,0 +1,198 @@
+package consume
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/tailrace-go/tailrace/internal/cause"
+	"github.com/tailrace-go/tailrace/internal/header"
+)
+
+// Route is what a handler does with one type of event on one topic. It has either
+// Handle or HandleBatch.
+type Route struct {
+	Topic string
+	Type  string // "" for every type
+	// Handle takes one message, and returns those to publish.
+	Handle      func(Delivery) ([]*message.Message, error)
+	HandleBatch func(context.Context, []Delivery) error
+	// Outside runs Handle with no transaction open.
+	Outside bool
+}
+
+// Delivery is a message as the user's middleware has left it, with its id in the inbox.
+type Delivery struct {
+	ID      string
+	Message *message.Message
+}
+
+var (
+	errNoRoute   = errors.New("this version of the handler does not take the message's type")
+	errAmbiguous = Permanent(errors.New("the message has no type header, and the handler takes several types from its topic"))
+	errNoContext = errors.New("a middleware replaced the message's context: derive the new one from it")
+)
+
+func (h *Handler) routeFor(topic, eventType string) (*Route, error) {
+	var rest, typed *Route
+	typedRoutes := 0
+	for _, r := range h.spec.Routes {
+		switch {
+		case r.Topic != topic:
+		case r.Type == eventType:
+			return r, nil
+		case r.Type == "":
+			rest = r
+		default:
+			typed = r
+			typedRoutes++
+		}
+	}
+	switch {
+	case rest != nil:
+		return rest, nil
+	case eventType != "" || typedRoutes == 0:
+		return nil, errNoRoute
+	case typedRoutes > 1:
+		return nil, errAmbiguous
+	}
+	return typed, nil
+}
+
+// run is one attempt's way through the user's middleware.
+type run struct {
+	ctx     context.Context // the attempt's
+	outside bool
+
+	mu      sync.Mutex
+	current *Message
+	isLast  bool
+	handled *message.Message // what the current function was given, once it has been called
+	batch   []Delivery       // those that wait for HandleBatch
+	failure error            // it dooms the transaction
+}
+
+// dispatch returns the end of the chain. It passes each of a job's messages through
+// the user's middleware to its route.
+//
+// Invariant: once a function or a middleware has failed, the attempt fails, and no
+// function runs in its transaction again. So no middleware can
+// commit a failed run by hiding its error, or add a second run to it by retrying.
+func (h *Handler) dispatch() message.HandlerFunc {
+	wrapped := watched(h.callRoute)
+	for _, wrap := range slices.Backward(h.spec.Middleware) {
+		wrapped = watched(wrap(wrapped))
+	}
+	return func(carrier *message.Message) ([]*message.Message, error) {
+		job := *jobFrom(carrier.Context())
+		r := &run{ctx: carrier.Context(), outside: job.callsOutside()}
+		job.run = r
+		for i, m := range job.Messages {
+			r.begin(m, i == len(job.Messages)-1)
+			ctx := cause.Of(WithOrigin(withJob(r.ctx, &job), m.Origin), m.ID, m.original.Metadata)
+			produced, err := wrapped(cloneFor(ctx, m.original))
+			if err == nil {
+				err = r.failed()
+			}
+			if err != nil || r.outside {
+				return produced, err
+			}
+			if err := h.publishInTx(ctx, m, produced); err != nil {
+				return nil, err
+			}
+		}
+		return nil, r.handleBatch(job.first().route) // if a middleware kept the last message back
+	}
+}
+
+// watched notes a failure of one layer, whatever the layers around it then do.
+func watched(layer message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		job := jobFrom(msg.Context())
+		if job == nil || job.run == nil {
+			return nil, errNoContext
+		}
+		produced, err := recovering(func() ([]*message.Message, error) { return call(layer, msg) })
+		if r := job.run; err != nil {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			if r.failure == nil {
+				r.failure = err
+			}
+		}
+		return produced, err
+	}
+}
+
+// callRoute is inside all of the user's middleware.
+func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, err error) {
+	r := jobFrom(msg.Context()).run
+	r.mu.Lock()
+	if r.outside && r.failure != nil { // with no transaction, a middleware may try again
+		r.failure, r.handled = nil, nil
+	}
+	m, isLast, failure, repeated := r.current, r.isLast, r.failure, r.handled == msg
+	r.handled = msg
+	r.mu.Unlock()
+	if failure != nil || repeated {
+		return nil, failure
+	}
+
+	route := m.route
+	if route == nil || len(h.spec.Middleware) > 0 { // which may have set the type
+		if route, err = h.routeFor(m.Topic, header.CloudEventOf(msg).Type); err != nil {
+			return nil, err
+		}
+	}
+	delivery := Delivery{m.ID, msg}
+	switch {
+	case r.outside && !route.Outside:
+		return nil, Permanent(errors.New("a middleware changed the type of an outside call's message to one that needs a transaction"))
+	case route.Handle != nil:
+		return route.Handle(delivery)
+	case route != m.route:
+		return nil, route.HandleBatch(cause.With(r.ctx, cause.Cause{}), []Delivery{delivery})
+	}
+	r.mu.Lock()
+	r.batch = append(r.batch, delivery)
+	r.mu.Unlock()
+	if !isLast {
+		return nil, nil
+	}
+	// Inside the last message's middleware, so that this sees the function's error.
+	return nil, r.handleBatch(route)
+}
+
+func (r *run) begin(m *Message, isLast bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.current, r.isLast, r.handled = m, isLast, nil
+}
+
+func (r *run) failed() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failure
+}
+
+// handleBatch gives the function the attempt's context: that of any one message would
+// lend its cause, and what middleware put there, to all the others.
+func (r *run) handleBatch(route *Route) error {
+	r.mu.Lock()
+	batch := r.batch
+	r.batch = nil
+	r.mu.Unlock()
+	if len(batch) == 0 {
+		return nil
+	}
+	if err := route.HandleBatch(cause.With(r.ctx, cause.Cause{}), batch); err != nil {
+		return err
+	}
+	if slices.ContainsFunc(batch, func(d Delivery) bool { return isClosed(d.Message.Nacked()) }) {
+		return errNacked
+	}
+	return nil
+}
