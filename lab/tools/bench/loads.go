@@ -115,26 +115,21 @@ func (tr *traffic) drainBacklog(ctx context.Context, count int) (sample, error) 
 // replayDeadLetters measures the handler on live events, and then from the start of a replay.
 func replayDeadLetters(name, label string) loadFunc {
 	return func(ctx context.Context, tr *traffic) ([]sample, error) {
+		dead, err := tr.makeDeadLetters(ctx, tr.size(15_000))
+		if err != nil {
+			return nil, err
+		}
 		if err := errors.Join(distantDatabase(ctx, tr.trial), tr.warmUp(ctx)); err != nil {
 			return nil, err
 		}
-		live, err := tr.drainBacklog(ctx, 2400)
+		live, err := tr.drainBacklog(ctx, 1800)
 		if err != nil {
 			return nil, err
 		}
 		live.Name, live.Label = name+"-live", label+", live"
-
-		tr.databaseProxy.Heal() // only to have the dead letters sooner
-		if err := errors.Join(tr.await(ctx, "finish the live events", tr.allHandled(tr.since(0))), tr.setProvider(providerRefusing)); err != nil {
+		if err := tr.await(ctx, "finish the live events", tr.allHandled(tr.since(len(dead)))); err != nil {
 			return nil, err
 		}
-		dead := tr.send(ctx, tr.size(15_000))
-		stored := tr.stuck(ctx, len(dead))
-		err = tr.await(ctx, "store the dead letters", func() bool { return tr.failedCalls >= len(dead) && stored() })
-		if err := errors.Join(err, tr.setProvider(providerUp)); err != nil {
-			return nil, err
-		}
-		tr.databaseProxy.Delay(databaseOneWay)
 
 		began := time.Now()
 		if _, err := tr.ops.Replay(ctx, admin.Filter{All: true}, admin.Change{Actor: "bench"}); err != nil {
@@ -143,6 +138,19 @@ func replayDeadLetters(name, label string) loadFunc {
 		_, err = tr.run(ctx, window, tr.allHandled(dead))
 		return []sample{live, tr.throughput(dead, began)}, err
 	}
+}
+
+// makeDeadLetters uses an instance of its own with several workers, to be done sooner.
+func (tr *traffic) makeDeadLetters(ctx context.Context, count int) (span, error) {
+	defer func(measured service) { tr.service = measured }(tr.service)
+	tr.service.Concurrency = 4
+	if err := errors.Join(tr.setProvider(providerRefusing), tr.startInstance(ctx)); err != nil {
+		return nil, err
+	}
+	dead, stored := tr.send(ctx, count), tr.stuck(ctx, count)
+	err := tr.await(ctx, "store the dead letters", func() bool { return tr.failedCalls >= count && stored() })
+	tr.stopInstances()
+	return dead, errors.Join(err, tr.setProvider(providerUp))
 }
 
 // probeUnderBacklog measures the service's own transactions and /readyz, before a backlog and during it.
@@ -257,7 +265,8 @@ func (tr *traffic) allInstancesAtWork() bool {
 // startWithoutLeaders times from the service's start until it has handled a short backlog on the other partitions.
 func startWithoutLeaders(leaderless ...int32) loadFunc {
 	return func(ctx context.Context, tr *traffic) ([]sample, error) {
-		others := tr.except(tr.send(ctx, tr.size(20)*tr.partitions), func(e sentEvent) bool { return slices.Contains(leaderless, int32(e.partition)) })
+		backlog := tr.send(ctx, tr.size(20)*tr.partitions)
+		others := tr.except(backlog, func(e sentEvent) bool { return slices.Contains(leaderless, int32(e.partition)) })
 		if err := tr.producer.Flush(ctx); err != nil {
 			return nil, err
 		}
@@ -272,7 +281,7 @@ func startWithoutLeaders(leaderless ...int32) loadFunc {
 			return nil, err
 		}
 		began := time.Now()
-		flowed, err := tr.run(ctx, tr.length(2*window), tr.allHandled(others))
+		flowed, err := tr.run(ctx, window, tr.allHandled(others))
 		s := sample{Events: len(others)}
 		s.set(seconds, time.Since(began).Seconds())
 		s.set(behind, float64(len(others)-tr.throughput(others, began).Events))

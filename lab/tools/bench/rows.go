@@ -72,6 +72,7 @@ func peerRows() []row {
 		},
 		{
 			name: "orders", title: "The order service, from POST to settled, 16 clients; an event here is one order",
+			partitions: 3, // as the service makes them
 			contenders: []contender{{"own", "this checkout", ownOrders}, {"other", "the other build", otherOrders}},
 			targets:    []target{{Metric: rate, Of: "own", Over: "other"}, {Metric: postgresCPU, Of: "own", Over: "other"}},
 		},

@@ -20,7 +20,7 @@ import (
 
 const (
 	// startLimit bounds the steps that set a load up, and finishLimit the wait for what a load has left over.
-	startLimit  = time.Minute
+	startLimit  = 2 * time.Minute
 	finishLimit = 20 * time.Second
 )
 
@@ -104,6 +104,13 @@ func (tr *traffic) startInstance(ctx context.Context) error {
 	tr.instances[c.PID()] = c
 	c.begin()
 	return nil
+}
+
+func (tr *traffic) stopInstances() {
+	for _, c := range tr.instances {
+		c.end()
+	}
+	clear(tr.instances)
 }
 
 // warmUp starts an instance, and returns once it has handled an event of each partition.
@@ -213,9 +220,7 @@ func (tr *traffic) finish(ctx context.Context, s *sample) error {
 	if err != nil {
 		return err
 	}
-	for _, c := range tr.instances {
-		c.end()
-	}
+	tr.stopInstances()
 	if err := tr.read(); err != nil {
 		return err
 	}
