@@ -16,7 +16,7 @@ import (
 // events or could lose them. It changes nothing. A check that cannot be made is
 // a finding too; the error is for a database that does not answer at all.
 func (a *Admin) Doctor(ctx context.Context) (Checkup, error) {
-	if err := a.store.Ping(ctx); err != nil {
+	if err := a.store.Ping(ctx); err != nil && !errors.Is(err, store.ErrStandby) { // which is a finding
 		return Checkup{}, fmt.Errorf("connect to PostgreSQL: %w", err)
 	}
 	d := &doctor{Admin: a, status: sync.OnceValues(func() (Status, error) { return a.Status(ctx) })}

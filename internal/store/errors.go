@@ -7,6 +7,8 @@ import (
 
 // The server's codes, under its own names for them.
 const (
+	featureNotSupported          = "0A000"
+	readOnlySQLTransaction       = "25006"
 	invalidSchemaName            = "3F000"
 	deadlockDetected             = "40P01"
 	insufficientPrivilege        = "42501"

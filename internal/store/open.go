@@ -73,7 +73,12 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	sock.mu.Lock()
 	sock.ready = true
 	sock.mu.Unlock()
-	return &boundedConn{conn.(pqConn), sock}, nil
+	bounded := &boundedConn{pqConn: conn.(pqConn), sock: sock}
+	if err := bounded.noteStandby(ctx); err != nil {
+		_ = conn.Close()
+		return nil, err
+	}
+	return bounded, nil
 }
 
 // socket is the dialer of one connection.
@@ -141,7 +146,8 @@ type pqConn interface {
 
 type boundedConn struct {
 	pqConn
-	sock *socket
+	sock     *socket
+	retireAt time.Time // zero on a primary
 }
 
 // BeginTx watches ctx during BEGIN itself, which lib/pq does not.

@@ -11,6 +11,7 @@ import (
 	"database/sql"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -59,6 +60,8 @@ type DB struct {
 	pool    *sqlx.DB
 	schema  string
 	queries sync.Map // from the text with {schema} to the text without
+
+	standbyChecked atomic.Pointer[time.Time]
 }
 
 // Schema returns the name of the schema.
@@ -124,8 +127,3 @@ func get[T any](ctx context.Context, db *DB, query string, args ...any) (row T, 
 // micros is the SQL for a time in microseconds since 1970, which reads the same in
 // every date style and is cheap to parse.
 func micros(time string) string { return `(date_part('epoch', ` + time + `) * 1e6)::bigint` }
-
-// Ping reports whether the database answers.
-func (db *DB) Ping(ctx context.Context) error {
-	return db.short(ctx, func(context.Context, Tx) error { return nil })
-}

@@ -23,14 +23,15 @@ func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) 
 	tx, err := db.begin(ctx, life.ctx, opts)
 	if err != nil {
 		life.end(func() {})
-		return fmt.Errorf("begin: %w", errors.Join(err, ctx.Err()))
+		return fmt.Errorf("begin: %w", errors.Join(explainBegin(err), ctx.Err()))
 	}
 	lifetimes.Store(tx.Conn.Conn, life)
 	defer func() {
 		lifetimes.Delete(tx.Conn.Conn)
+		outcome := err
 		life.end(func() {
 			_ = tx.Rollback() // fails after a commit, or on a connection that is gone anyway
-			_ = tx.Conn.Close()
+			db.release(ctx, tx.Conn, outcome)
 		})
 	}()
 	if err := fn(tx); err != nil {
@@ -61,7 +62,7 @@ func (db *DB) begin(ctx, life context.Context, opts *sql.TxOptions) (Tx, error) 
 		if err == nil {
 			return Tx{tx, conn}, nil
 		}
-		_ = conn.Close()
+		db.release(ctx, conn, err)
 		if spare < 0 {
 			spare = db.pool.Stats().Idle + 1
 		}
