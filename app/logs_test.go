@@ -23,3 +23,7 @@ func (c logCounter) Handle(ctx context.Context, record slog.Record) error {
 	}
 	return c.Handler.Handle(ctx, record)
 }
+
+func (c logCounter) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return logCounter{c.Handler.WithAttrs(attrs), c.message, c.count}
+}

@@ -141,3 +141,35 @@ func TestJoinedPgxCodeCannotEndTheTransactionOrOutliveIt(t *testing.T) {
 
 	require.Equal(t, "kept kept", s.list(t, `SELECT id FROM orders UNION ALL SELECT aggregate_id FROM tailrace.events`))
 }
+
+func TestAppsTransactionWorksInsideJoin(t *testing.T) {
+	t.Parallel()
+	s, ctx := newShop(t), t.Context()
+	require.NoError(t, newApp(t, openPgxSQL(t, s.url), config.Config{}).InTx(ctx, func(tx *app.Tx) error {
+		return pgxtx.Join(ctx, tx.Conn(), func(joined pgx.Tx) error {
+			_, nativeErr := joined.Exec(ctx, `INSERT INTO orders VALUES ('pgx')`)
+			_, err := tx.ExecContext(ctx, `INSERT INTO orders VALUES ('sql')`)
+			return errors.Join(nativeErr, err, tx.Publish(ctx, Placed.New(Order{ID: "event"})))
+		})
+	}))
+	require.Equal(t, "event pgx sql", s.list(t, `SELECT id FROM orders UNION ALL SELECT aggregate_id FROM tailrace.events`))
+}
+
+func TestCancelledTransactionEndsWhileJoinedCodeGoesOnAndTakesNoLaterWrite(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	require.Error(t, newApp(t, openPgxSQL(t, s.url), config.Config{}).InTx(ctx, func(tx *app.Tx) error {
+		return pgxtx.Join(ctx, tx.Conn(), func(joined pgx.Tx) error {
+			_, err := joined.Exec(ctx, `INSERT INTO orders VALUES ('before')`)
+			require.NoError(t, err)
+			cancel()
+			testenv.Until(t, s.db, `SELECT count(*) = 0 FROM pg_stat_activity WHERE datname = current_database() AND state = 'idle in transaction'`)
+			_, err = joined.Exec(t.Context(), `INSERT INTO orders VALUES ('after')`)
+			require.Error(t, err)
+			return nil
+		})
+	}))
+	require.Zero(t, testenv.Value[int](t, s.db, `SELECT count(*) FROM orders`))
+}

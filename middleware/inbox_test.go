@@ -71,6 +71,8 @@ func TestPlainRouterWithTheStockKafkaSubscriber(t *testing.T) {
 	}
 	testenv.Until(t, db, `SELECT count(*) = 3 FROM tailrace.events WHERE topic = 'echoes'`)
 	require.Equal(t, "abb", testenv.Value[string](t, db, `SELECT string_agg(payload, '' ORDER BY seq) FROM tailrace.outbox_events`))
+	require.Equal(t, topic+"/0/0 true", testenv.Value[string](t, db,
+		`SELECT message_id || ' ' || (lane IS NOT NULL) FROM tailrace.inbox ORDER BY seq LIMIT 1`), "the offset and the key are watermill-kafka's")
 	require.NoError(t, stop())
 }
 

@@ -82,8 +82,8 @@ func (c *Consumer) Run(stop context.Context, subscriptions []Subscription, hooks
 		draining.Add(1)
 		all.Go(func() { w.run(draining.Done) })
 	}
-	// The router closes by itself once the runners have closed its channels.
-	all.Go(func() { fail(router.Run(context.WithoutCancel(stop))) })
+	// The router goes on past the stop, until the runners have closed its channels.
+	all.Go(func() { fail(router.Run(stop)) })
 	all.Go(func() { fail(c.keepPolling(stop)) })
 	if <-router.Running(); stop.Err() == nil { // a failed Subscribe has ended it
 		hooks.Subscribed()
