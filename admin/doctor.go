@@ -29,6 +29,8 @@ func (a *Admin) Doctor(ctx context.Context) (Checkup, error) {
 	d.run(ctx, "cleanup", d.checkCleanup)
 	d.run(ctx, "forwarder", d.onStatus(d.checkForwarder))
 	d.run(ctx, "events", d.onStatus(d.checkEvents))
+	d.run(ctx, "repeats", d.onStatus(d.checkRepeats))
+	d.run(ctx, "partitions", d.onStatus(d.checkPartitions))
 	d.run(ctx, "handlers", d.onStatus(d.checkHandlers))
 	d.run(ctx, "slots", d.onStatus(d.checkSlots))
 	if d.run(ctx, "topics", d.checkTopics); len(d.topics) > 0 {

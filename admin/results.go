@@ -24,6 +24,8 @@ type Status struct {
 	Topics   []TopicStatus   `json:"topics"`
 	Handlers []HandlerStatus `json:"handlers"`
 	Slots    []SlotStatus    `json:"slots"`
+	// GrownTopics have partitions that the forwarder does not use yet.
+	GrownTopics []GrownTopic `json:"grown_topics"`
 	// BrokerTrouble is why the broker could not give some handler's lag.
 	BrokerTrouble string `json:"broker_trouble,omitempty"`
 }
@@ -38,6 +40,8 @@ type ForwarderStatus struct {
 	ExpiresAt     time.Time `json:"expires_at,omitzero"`
 	Source        string    `json:"source,omitempty"`
 	SourceTrouble string    `json:"source_trouble,omitempty"`
+	// Repeats gives the reasons why an event can reach Kafka twice.
+	Repeats []string `json:"repeats,omitempty"`
 }
 
 // TopicStatus is one topic's share of a [Status].

@@ -98,6 +98,9 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 	if s.Slots, err = store.Rows[SlotStatus](ctx, r, store.ReplicationSlots()); err != nil {
 		return err
 	}
+	if s.GrownTopics, err = store.Rows[GrownTopic](ctx, r, store.GrownTopics()); err != nil {
+		return err
+	}
 	return s.readTopics(ctx, r, lease.Paused)
 }
 
@@ -112,7 +115,7 @@ type lease struct {
 func readLease(ctx context.Context, r *store.Report) (lease, error) {
 	l, err := store.Row[lease](ctx, r, store.LeaseState())
 	if !l.Active {
-		l.SourceTrouble, l.Paused = "", nil
+		l.SourceTrouble, l.Paused, l.Repeats = "", nil, nil
 	}
 	return l, err
 }

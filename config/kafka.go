@@ -22,17 +22,20 @@ type Kafka struct {
 // Compression is a codec for record batches.
 type Compression string
 
-// The codecs that every common client reads unaided.
+// The codecs. Every common client reads gzip; some need a library for the last three.
 const (
-	CompressionNone Compression = "none"
-	CompressionGzip Compression = "gzip"
+	CompressionNone   Compression = "none"
+	CompressionGzip   Compression = "gzip"
+	CompressionSnappy Compression = "snappy"
+	CompressionLZ4    Compression = "lz4"
+	CompressionZstd   Compression = "zstd"
 )
 
 func (k *Kafka) settings() []Setting {
 	return append([]Setting{
 		addresses("KAFKA_BROKERS", "Kafka.Brokers", &k.Brokers, "Kafka bootstrap addresses, as host:port,host:port"),
-		choice("KAFKA_COMPRESSION", "Kafka.Compression", &k.Compression, []Compression{CompressionNone, CompressionGzip},
-			"compression of record batches"),
+		choice("KAFKA_COMPRESSION", "Kafka.Compression", &k.Compression,
+			[]Compression{CompressionNone, CompressionGzip, CompressionSnappy, CompressionLZ4, CompressionZstd}, "compression of record batches"),
 		duration("KAFKA_TIMEOUT", "Kafka.Timeout", &k.Timeout, 10*time.Second, 100*time.Millisecond,
 			"deadline of each connection attempt and request"),
 		duration("KAFKA_SESSION_TIMEOUT", "Kafka.SessionTimeout", &k.SessionTimeout, 10*time.Second, 100*time.Millisecond,

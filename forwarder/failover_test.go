@@ -117,15 +117,15 @@ func TestDeposedForwarderCanWriteNothing(t *testing.T) {
 
 	_, err = s.Lease.Renew(ctx, old, time.Hour, store.LeaseReport{})
 	require.ErrorIs(t, err, store.ErrDeposed)
-	require.ErrorIs(t, s.Outbox.MoveToHistory(ctx, old, []store.Ack{{Seq: 1, CreatedAt: created}}, true), store.ErrDeposed)
-	require.ErrorIs(t, s.Outbox.Fail(ctx, old, &store.Event{Seq: 1, ID: "only"}, context.Canceled), store.ErrDeposed)
+	require.ErrorIs(t, s.Outbox.MoveToHistory(ctx, old, store.Move{Acks: []store.Ack{{Seq: 1, CreatedAt: created}}}), store.ErrDeposed)
+	require.ErrorIs(t, s.Outbox.Fail(ctx, old, store.Refusal{Event: &store.Event{Seq: 1, ID: "only"}, Reason: context.Canceled}), store.ErrDeposed)
 	require.NoError(t, s.Lease.Release(ctx, old))
 	require.Equal(t, "new", testenv.Value[string](t, r.db, `SELECT holder FROM tailrace.lease`))
 
 	// Nor does an ack of another event that once had the same number move this one.
-	require.NoError(t, s.Outbox.MoveToHistory(ctx, current, []store.Ack{{Seq: 1, CreatedAt: created.Add(-time.Microsecond)}}, true))
+	require.NoError(t, s.Outbox.MoveToHistory(ctx, current, store.Move{Acks: []store.Ack{{Seq: 1, CreatedAt: created.Add(-time.Microsecond)}}}))
 	require.Equal(t, 1, r.count("INIT"))
-	require.NoError(t, s.Outbox.MoveToHistory(ctx, current, []store.Ack{{Seq: 1, CreatedAt: created}}, true))
+	require.NoError(t, s.Outbox.MoveToHistory(ctx, current, store.Move{Acks: []store.Ack{{Seq: 1, CreatedAt: created}}}))
 	require.Equal(t, 1, r.count("PUBLISHED"))
 }
 

@@ -133,6 +133,7 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 		if view.Epoch != r.epoch || view.LastSeq < mark.Seq {
 			return errStartOver
 		}
+		r.term.ledger.LastSeq.Store(view.LastSeq)
 		events, upTo, err := view.Events(ctx, store.Read{
 			Ranges: r.holes.plan(view.Snapshot), Except: r.pausedTopics(), MaxRows: r.rows, MaxBytes: r.term.cfg.Forwarder.BatchBytes,
 		})

@@ -16,7 +16,8 @@ import (
 
 func TestRecordKeepsTheContract(t *testing.T) {
 	t.Parallel()
-	for _, compression := range []config.Compression{config.CompressionNone, config.CompressionGzip} {
+	// In the order of their numbers in Kafka's protocol.
+	for codec, compression := range []config.Compression{config.CompressionNone, config.CompressionGzip, config.CompressionSnappy, config.CompressionLZ4, config.CompressionZstd} {
 		t.Run(string(compression), func(t *testing.T) {
 			t.Parallel()
 			r := newRig(t, testenv.Kafka(t))
@@ -42,7 +43,7 @@ func TestRecordKeepsTheContract(t *testing.T) {
 			}, headers)
 			require.Equal(t, "é'1", string(records[0].Key))
 			require.Equal(t, "\x00\xff raw", string(records[0].Value))
-			require.Equal(t, compression == config.CompressionGzip, records[0].Attrs.CompressionType() == 1)
+			require.EqualValues(t, codec, records[0].Attrs.CompressionType())
 
 			require.Nil(t, records[1].Value, "a tombstone")
 			require.Equal(t, []byte{}, records[2].Value)

@@ -58,6 +58,10 @@ func (r *rig) forwardVia(url string, publisher broker.Publisher, options ...forw
 	db, err := store.Open(url)
 	require.NoError(r, err)
 	r.Cleanup(func() { db.Close() })
+	return r.forwardOn(db, publisher, options...)
+}
+
+func (r *rig) forwardOn(db *sql.DB, publisher broker.Publisher, options ...forwarder.Option) (stop func() error) {
 	f, err := forwarder.New(db, publisher, r.cfg, options...)
 	require.NoError(r, err)
 	return testenv.Background(r, f.Run)

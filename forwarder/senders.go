@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tailrace-go/tailrace/internal/ledger"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -88,11 +89,14 @@ func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Even
 		s.term.end(errLeaseRanOut)
 		return batch, errLeaseRanOut
 	}
-	records, err := s.term.observedSend(s.ctx, s.relay, topic, batch)
+	ctx, call := ledger.With(s.ctx, s.term.ledger)
+	records, err := s.term.observedSend(ctx, s.relay, topic, batch)
 	if records == nil {
+		s.mover.add(sent{moved: call.Moved})
 		return batch, err
 	}
-	acks, size, refused := make([]store.Ack, 0, len(batch)), 0, false
+	acks, size := make([]store.Ack, 0, len(batch)), 0
+	var refusals []store.Refusal
 	for i, record := range records {
 		e := batch[i]
 		if record.Acked {
@@ -102,24 +106,27 @@ func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Even
 		}
 		unsent = append(unsent, e)
 		if record.Refused != nil {
-			refused = true
-			s.fail(e, record.Refused)
+			refusals = append(refusals, store.Refusal{Event: e, Reason: record.Refused})
 		}
 	}
-	s.mover.add(acks, size)
-	if len(unsent) > 0 && err == nil && !refused {
+	s.mover.add(sent{acks: acks, size: size, progress: call.Progress.Load(), moved: call.Moved})
+	if len(refusals) > 0 {
+		s.fail(refusals)
+	} else if len(unsent) > 0 && err == nil {
 		err = errUnanswered
 	}
 	return unsent, err
 }
 
-func (s *senders) fail(e *store.Event, reason error) {
-	if err := s.term.store.Outbox.Fail(s.ctx, s.term.fence, e, reason); err != nil {
+func (s *senders) fail(refusals []store.Refusal) {
+	if err := s.term.store.Outbox.Fail(s.ctx, s.term.fence, refusals...); err != nil {
 		s.term.end(err)
 		return
 	}
-	s.term.cfg.Logger.Error("the broker refuses an event; later events of its key wait until it is replayed or discarded",
-		"event", e.ID, "topic", e.Topic, "error", reason)
+	for _, r := range refusals {
+		s.term.cfg.Logger.Error("the broker refuses an event; later events of its key wait until it is replayed or discarded",
+			"event", r.Event.ID, "topic", r.Event.Topic, "error", r.Reason)
+	}
 }
 
 // stoppage is a queue that the reader has taken back.

@@ -3,11 +3,14 @@ package forwarder
 import (
 	"context"
 	"errors"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/ledger"
 	"github.com/tailrace-go/tailrace/internal/spans"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
@@ -29,7 +32,8 @@ var (
 // outbox belongs to a term, so any doubt is settled by ending it.
 //
 // Invariant: a send starts only while the lease is known to hold, and every write
-// carries the fence. So a deposed forwarder can only repeat its last batches.
+// carries the fence. So a deposed forwarder can at most repeat its last batches, and
+// Kafka refuses even those.
 type term struct {
 	cfg       *config.Config
 	opts      options
@@ -42,19 +46,21 @@ type term struct {
 	fence    int64
 	end      context.CancelCauseFunc
 	renewNow wait.Signal
+	ledger   *ledger.Ledger
 
 	mu      sync.Mutex
 	until   time.Time // by our clock, counted from before the lease was asked for
 	mark    store.Mark
 	trouble string            // why the watcher is not working
 	paused  map[string]string // the reason, by topic
+	repeats map[string]string // why events can be sent twice, by cause
 }
 
 // serveTerm takes the lease and forwards until ctx ends or something goes wrong.
 func (f *Forwarder) serveTerm(ctx context.Context, holder string, relay *relay) error {
 	t := &term{
 		cfg: &f.cfg, opts: f.opts, store: f.store, publisher: f.publisher, spans: f.spans, nudge: f.nudge, grace: f.grace(),
-		renewNow: wait.NewSignal(),
+		renewNow: wait.NewSignal(), repeats: map[string]string{},
 	}
 	ttl := f.cfg.Forwarder.LeaseTTL
 	t.until = time.Now().Add(ttl)
@@ -140,7 +146,7 @@ func (t *term) latestMark() store.Mark {
 func (t *term) report() store.LeaseReport {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return store.LeaseReport{Source: string(t.cfg.Source), SourceTrouble: t.trouble, Paused: t.paused}
+	return store.LeaseReport{Source: string(t.cfg.Source), SourceTrouble: t.trouble, Paused: t.paused, Repeats: slices.Sorted(maps.Values(t.repeats))}
 }
 
 // reportTrouble tells operators why the source is not working; "" says that it is.
@@ -173,6 +179,7 @@ func (t *term) forward(ctx context.Context, relay *relay) {
 	defer stopMoving()
 
 	t.extendHistory(ctx)
+	defer t.openLedger(ctx)()
 	r := newReader(t)
 	r.mover = newMover(t, r.room)
 	r.senders = newSenders(sending, t, relay, r.mover)

@@ -114,3 +114,11 @@ func (b *Broker) Close() error {
 	clear(b.idle)
 	return nil
 }
+
+// answers reports whether the broker at address is up.
+func (b *Broker) answers(ctx context.Context, address string) bool {
+	return b.request(ctx, address, func(node *sarama.Broker) error {
+		_, err := node.GetMetadata(&sarama.MetadataRequest{Version: 4, Topics: []string{}})
+		return err
+	}) == nil
+}

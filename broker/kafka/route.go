@@ -13,8 +13,12 @@ import (
 
 // route is where a topic's partitions are.
 type route struct {
+	cluster string
+	topicID string   // "" if the broker gives none
 	leaders []string // by partition; "" where there is no leader
-	fetched time.Time
+	// replicated is false for a partition whose followers are all out of sync.
+	replicated []bool
+	fetched    time.Time
 }
 
 func (b *Broker) route(ctx context.Context, topic string) (*route, error) {
@@ -46,11 +50,26 @@ func (b *Broker) forgetRoute(topic string) {
 	b.known = slices.Concat(b.known[1:], b.known[:1])
 }
 
+func (b *Broker) dropRoute(topic string) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.routes, topic)
+}
+
+func (b *Broker) dropRoutes() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	clear(b.routes)
+}
+
 func routeOf(metadata *sarama.MetadataResponse) (*route, error) {
 	if len(metadata.Topics) != 1 {
 		return nil, errors.New("the broker's metadata does not mention the topic")
 	}
-	topic := metadata.Topics[0]
+	return routeIn(metadata, metadata.Topics[0])
+}
+
+func routeIn(metadata *sarama.MetadataResponse, topic *sarama.TopicMetadata) (*route, error) {
 	if topic.Err != sarama.ErrNoError {
 		return nil, kafkaclient.Explain(topic.Err)
 	}
@@ -58,11 +77,18 @@ func routeOf(metadata *sarama.MetadataResponse) (*route, error) {
 		return nil, errors.New("the topic has no partitions yet")
 	}
 	// Partitions without a leader count too: a key's place depends on how many there are.
-	r := &route{leaders: make([]string, len(topic.Partitions)), fetched: time.Now()}
+	r := &route{leaders: make([]string, len(topic.Partitions)), replicated: make([]bool, len(topic.Partitions)), fetched: time.Now()}
+	if metadata.ClusterID != nil {
+		r.cluster = *metadata.ClusterID
+	}
+	if topic.Uuid != (sarama.Uuid{}) {
+		r.topicID = topic.Uuid.String()
+	}
 	for _, p := range topic.Partitions {
 		if p.ID < 0 || int(p.ID) >= len(r.leaders) {
 			return nil, errors.New("the broker's metadata leaves out some of the topic's partitions")
 		}
+		r.replicated[p.ID] = len(p.Isr) >= min(len(p.Replicas), 2)
 		if i := slices.IndexFunc(metadata.Brokers, func(n *sarama.Broker) bool { return n.ID() == p.Leader }); i >= 0 {
 			r.leaders[p.ID] = metadata.Brokers[i].Addr()
 		}
@@ -72,12 +98,12 @@ func routeOf(metadata *sarama.MetadataResponse) (*route, error) {
 
 // metadata asks the known brokers in turn. The one that answers is asked first
 // the next time, so that a silent one costs its timeout once.
-func (b *Broker) metadata(ctx context.Context, topic string) (metadata *sarama.MetadataResponse, err error) {
+func (b *Broker) metadata(ctx context.Context, topics ...string) (metadata *sarama.MetadataResponse, err error) {
 	b.mu.Lock()
 	known := b.known
 	b.mu.Unlock()
 	for _, address := range known {
-		request := sarama.NewMetadataRequest(kafkaclient.Version, []string{topic})
+		request := sarama.NewMetadataRequest(kafkaclient.Version, topics)
 		err = b.request(ctx, address, func(node *sarama.Broker) (err error) {
 			metadata, err = node.GetMetadata(request)
 			return err
@@ -105,13 +131,4 @@ func (b *Broker) remember(answered string, nodes []*sarama.Broker) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.known = slices.Concat(all[first:], all[:first]) // a ring, so that each gets its turn
-}
-
-// refusal reports whether the code is a verdict on the records themselves, which
-// no retry can change. Every other code may pass, and is retried for ever.
-//
-// Some only look like one. INVALID_TIMESTAMP is about this machine's clock, and
-// CORRUPT_MESSAGE about a checksum: it last meant a missing key in Kafka 2.3.
-func refusal(code sarama.KError) bool {
-	return code == sarama.ErrMessageSizeTooLarge || code == sarama.ErrMessageSetSizeTooLarge || code == sarama.ErrInvalidRecord
 }

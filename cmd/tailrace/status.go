@@ -92,6 +92,10 @@ func statusNotes(s admin.Status) (notes []string) {
 			notes = append(notes, fmt.Sprintf("Topic %s is paused, and resumes by itself: %s", t.Topic, t.Paused))
 		}
 	}
+	for _, g := range s.GrownTopics {
+		notes = append(notes, fmt.Sprintf("Topic %s uses %d of its %d partitions. To keep keys in order, it has waited %s for %s. To end the wait: tailrace repartition %s",
+			g.Topic, g.PartitionsInUse, g.Partitions, text.Roughly(s.At.Sub(g.Since)), g.WaitingFor, text.ShellWord(g.Topic)))
+	}
 	if s.BrokerTrouble != "" {
 		notes = append(notes, "Lag is unknown: "+s.BrokerTrouble)
 	}

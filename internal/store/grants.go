@@ -48,6 +48,8 @@ var Duties = []Duty{
 		on("outbox_seq", "SELECT"),
 		on("outbox_history", "INSERT"),
 		on("lease", "SELECT", "UPDATE"),
+		on("producers", "SELECT", "INSERT", "UPDATE"),
+		on("topics", "SELECT", "INSERT", "UPDATE"),
 		on("debezium", "SELECT", "UPDATE (lost)"),
 		on("debezium_slot", "SELECT"),
 		on("outbox_view", "EXECUTE"),
@@ -70,7 +72,7 @@ var Duties = []Duty{
 		on("inbox_probation", "SELECT", "DELETE"),
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
-		each("SELECT", "lease", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
+		each("SELECT", "lease", "topics", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
 	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot")},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),
@@ -79,6 +81,7 @@ var Duties = []Duty{
 		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
 		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold)"),
 		on("lease", "UPDATE (rewinds)"),
+		on("topics", "UPDATE (forced)"),
 		// The time and the database user are left to their defaults, so neither can be forged.
 		on("audit", "INSERT (actor, action, target, reason, changed, ids)"),
 	}},

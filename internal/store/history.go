@@ -35,6 +35,18 @@ func historyValues(keep string) string {
 	return eventColumnsNoBody + `, CASE WHEN ` + keep + ` THEN payload END, NOT ` + keep + ` AND payload IS NOT NULL`
 }
 
+// Move is one transaction's worth of acks.
+type Move struct {
+	Acks         []Ack
+	KeepPayloads bool
+	// Progress covers no more than these acks and those of earlier moves.
+	Progress []Progress
+	// Begun, if set, is called once the transaction has a connection and the lease.
+	Begun func()
+	// BeforeCommit, if set, is called once the rows are moved. An error rolls back.
+	BeforeCommit func() error
+}
+
 // MoveToHistory takes acknowledged events out of the outbox. A row must match by
 // its time of creation as well as by its number: after a failover that lost
 // commits, the number may belong to another event.
@@ -42,9 +54,10 @@ func historyValues(keep string) string {
 // This is most of the forwarder's cost. Each run of consecutive numbers is one
 // index scan, whose rows find their acks by subscript, which takes a quarter less
 // time than a join that looks up each row. It sorts acks.
-func (o *Outbox) MoveToHistory(ctx context.Context, fence int64, acks []Ack, keepPayloads bool) error {
+func (o *Outbox) MoveToHistory(ctx context.Context, fence int64, m Move) error {
+	acks := m.Acks
 	slices.SortFunc(acks, func(a, b Ack) int { return cmp.Compare(a.Seq, b.Seq) })
-	var los, his, firsts pq.Int64Array
+	los, his, firsts := pq.Int64Array{}, pq.Int64Array{}, pq.Int64Array{}
 	created, partitions, offsets := make(pq.Int64Array, len(acks)), make(pq.Int32Array, len(acks)), make(pq.Int64Array, len(acks))
 	for i, a := range acks {
 		if i == 0 || a.Seq != acks[i-1].Seq+1 {
@@ -53,7 +66,10 @@ func (o *Outbox) MoveToHistory(ctx context.Context, fence int64, acks []Ack, kee
 		his[len(his)-1], created[i], partitions[i], offsets[i] = a.Seq, a.CreatedAt.UnixMicro(), a.Partition, a.Offset
 	}
 	return o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		return o.move(ctx, tx, `
+		if m.Begun != nil {
+			m.Begun()
+		}
+		err := o.move(ctx, tx, `
 			WITH moved AS (
 				DELETE FROM {schema}.outbox_events USING unnest($1::bigint[], $2::bigint[], $3::bigint[]) AS run (lo, hi, first)
 				WHERE seq BETWEEN run.lo AND run.hi AND `+micros("created_at")+` = ($4::bigint[])[seq - run.lo + run.first]
@@ -61,7 +77,14 @@ func (o *Outbox) MoveToHistory(ctx context.Context, fence int64, acks []Ack, kee
 			INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, finished_at, discarded, broker_partition, broker_offset)
 			SELECT `+historyValues("$7")+`,
 				now(), false, nullif(($5::integer[])[n], -1), nullif(($6::bigint[])[n], -1) FROM moved`,
-			los, his, firsts, created, partitions, offsets, keepPayloads)
+			los, his, firsts, created, partitions, offsets, m.KeepPayloads)
+		if err == nil && m.BeforeCommit != nil {
+			err = m.BeforeCommit()
+		}
+		if err != nil {
+			return err
+		}
+		return o.topics.saveProgress(ctx, tx, m.Progress) // last, or its locks could stop the move before this one
 	})
 }
 

@@ -21,6 +21,8 @@ type LeaseReport struct {
 	SourceTrouble string `json:"source_trouble,omitempty"`
 	// Paused gives the reason for each topic that cannot be sent to.
 	Paused map[string]string `json:"paused,omitempty"`
+	// Repeats gives the reasons why an event can reach Kafka twice.
+	Repeats []string `json:"repeats,omitempty"`
 }
 
 // Value implements driver.Valuer.
@@ -59,7 +61,7 @@ func (l *Lease) Renew(ctx context.Context, fence int64, ttl time.Duration, repor
 func (l *Lease) write(ctx context.Context, rest string, args ...any) (fence int64, mark Mark, err error) {
 	err = l.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The sequence is read first; the update then gives this transaction its id.
-		if err := tx.GetContext(ctx, &mark.Seq, l.db.sql(lastSeq)); err != nil {
+		if err := tx.QueryRowContext(ctx, l.db.sql(`SELECT (`+lastSeq+`), `+commitDurably)).Scan(&mark.Seq, new(string)); err != nil {
 			return err
 		}
 		return tx.QueryRowContext(ctx, l.db.sql(`
@@ -78,6 +80,11 @@ func (l *Lease) Release(ctx context.Context, fence int64) error {
 	return err
 }
 
+// Check returns ErrDeposed unless fence holds the lease.
+func (l *Lease) Check(ctx context.Context, fence int64) error {
+	return l.fenced(ctx, fence, func(context.Context, Tx) error { return nil })
+}
+
 // fenced runs fn only if fence holds the lease, and keeps a takeover waiting
 // until fn's writes have committed.
 func (l *Lease) fenced(ctx context.Context, fence int64, fn func(context.Context, Tx) error) error {
@@ -88,6 +95,22 @@ func (l *Lease) fenced(ctx context.Context, fence int64, fn func(context.Context
 		}
 		if n == 0 {
 			return ErrDeposed
+		}
+		return fn(ctx, tx)
+	})
+}
+
+// commitDurably is an expression that makes its transaction's commit wait for the
+// disk, and for a synchronous standby, where the default is to wait for neither.
+const commitDurably = `set_config('synchronous_commit',
+	coalesce(nullif(current_setting('synchronous_commit'), 'off'), 'on'), true)`
+
+// fencedDurably is fenced, for a write that a crash must not undo because Kafka
+// will have seen its consequences.
+func (l *Lease) fencedDurably(ctx context.Context, fence int64, fn func(context.Context, Tx) error) error {
+	return l.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
+		if _, err := tx.ExecContext(ctx, `SELECT `+commitDurably); err != nil {
+			return err
 		}
 		return fn(ctx, tx)
 	})

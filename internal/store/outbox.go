@@ -10,8 +10,9 @@ import (
 
 // Outbox is the events that wait to be sent, and the failures that hold some back.
 type Outbox struct {
-	db    *DB
-	lease *Lease
+	db     *DB
+	lease  *Lease
+	topics *Topics
 }
 
 // Event is a row of outbox_events. An empty string stands for null.

@@ -18,16 +18,29 @@ import (
 const failedEvents = ` {schema}.outbox_failures f, LATERAL (
 	SELECT id, event_type, attempts, headers, payload FROM {schema}.outbox_events WHERE seq = f.seq LIMIT 1) e `
 
-// Fail records that the broker refused an event for good. From the commit
-// on, reads pass over it and every other event of its key.
-func (o *Outbox) Fail(ctx context.Context, fence int64, e *Event, reason error) error {
+// Refusal is the broker's verdict that it will never take an event.
+type Refusal struct {
+	Event  *Event
+	Reason error
+}
+
+// Fail records refusals. From the commit on, reads pass over these events and
+// every other event of their keys.
+func (o *Outbox) Fail(ctx context.Context, fence int64, refusals ...Refusal) error {
+	var seqs pq.Int64Array
+	var ids, reasons pq.StringArray
+	for _, r := range refusals {
+		seqs, ids, reasons = append(seqs, r.Event.Seq), append(ids, r.Event.ID), append(reasons, text.Clip(r.Reason.Error(), maxErrorBytes))
+	}
 	return o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
 		_, err := o.db.execIn(ctx, tx, `
 			WITH refused AS (
-				UPDATE {schema}.outbox_events SET attempts = coalesce(attempts, 0) + 1 WHERE seq = $1 AND id = $2
+				UPDATE {schema}.outbox_events SET attempts = coalesce(attempts, 0) + 1
+				WHERE seq = ANY ($1::bigint[]) AND id = ($2::text[])[array_position($1, seq)]
 				RETURNING seq, topic, aggregate_id)
-			INSERT INTO {schema}.outbox_failures (seq, topic, aggregate_id, error) SELECT seq, topic, aggregate_id, $3 FROM refused
-			ON CONFLICT DO NOTHING`, e.Seq, e.ID, text.Clip(reason.Error(), maxErrorBytes))
+			INSERT INTO {schema}.outbox_failures (seq, topic, aggregate_id, error)
+			SELECT seq, topic, aggregate_id, error FROM refused JOIN unnest($1, $3::text[]) AS given (seq, error) USING (seq)
+			ON CONFLICT DO NOTHING`, seqs, ids, reasons)
 		return err
 	})
 }

@@ -219,3 +219,15 @@ func (o *Outbox) AnySendableBelow(ctx context.Context, seq int64, except []strin
 	})
 	return found, err
 }
+
+// AnySendableOf reports whether an event of the topic, numbered upTo or lower, is
+// waiting to be sent. It reads the table from its start.
+func (o *Outbox) AnySendableOf(ctx context.Context, topic string, upTo int64) (found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 4*Timeout)
+	defer cancel()
+	err = o.View(ctx, func(ctx context.Context, v *View) error {
+		return v.tx.GetContext(ctx, &found, o.db.sql(`SELECT EXISTS (SELECT FROM {schema}.outbox_events e
+			WHERE seq <= $1 AND e.topic = $2`+v.notHeld()+`)`), upTo, topic)
+	})
+	return found, err
+}

@@ -11,7 +11,8 @@ func LeaseState() Query {
 	return query(`
 		SELECT now() AS at, coalesce(expires_at > clock_timestamp(), false) AS active, holder,
 			CASE WHEN holder IS NOT NULL THEN acquired_at END AS acquired_at, expires_at,
-			report -> 'source' AS source, report -> 'source_trouble' AS source_trouble, report -> 'paused' AS paused
+			report -> 'source' AS source, report -> 'source_trouble' AS source_trouble, report -> 'paused' AS paused,
+			report -> 'repeats' AS repeats
 		FROM {schema}.lease`)
 }
 

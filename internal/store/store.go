@@ -27,6 +27,8 @@ type Store struct {
 	Outbox       *Outbox
 	History      *History
 	Lease        *Lease
+	Producers    *Producers
+	Topics       *Topics
 	Inbox        *Inbox
 	Handlers     *Handlers
 	Audit        *Audit
@@ -40,11 +42,14 @@ type Store struct {
 func New(pool *sql.DB, schema string) *Store {
 	db := &DB{pool: sqlx.NewDb(pool, "postgres"), schema: schema}
 	lease := &Lease{db}
+	topics := &Topics{db, lease}
 	return &Store{
 		DB:           db,
-		Outbox:       &Outbox{db, lease},
+		Outbox:       &Outbox{db, lease, topics},
 		History:      &History{db},
 		Lease:        lease,
+		Producers:    &Producers{db, lease},
+		Topics:       topics,
 		Inbox:        &Inbox{db},
 		Handlers:     &Handlers{db},
 		Audit:        &Audit{db},

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -31,7 +32,8 @@ type Broker struct {
 	// ClientOptions are added to every client made here, for TLS or SASL.
 	ClientOptions []kgo.Opt
 
-	proxies []*servers.Proxy
+	proxies   []*servers.Proxy
+	behindTap string // the broker's own address, if the proxy leads to a tap
 }
 
 // Client returns a franz-go client that is closed when the test ends.
@@ -64,7 +66,7 @@ func (b *Broker) connect(t testing.TB, opts ...kgo.Opt) *kgo.Client {
 func (b *Broker) dialAroundProxy(ctx context.Context, network, addr string) (net.Conn, error) {
 	for _, proxy := range b.proxies {
 		if proxy.Addr() == addr {
-			addr = proxy.Target()
+			addr = cmp.Or(b.behindTap, proxy.Target())
 			break
 		}
 	}
