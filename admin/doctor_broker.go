@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tailrace-go/tailrace/broker/kafkaclient"
+	"github.com/tailrace-go/tailrace/internal/housekeeping"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -123,8 +124,12 @@ func (d *doctor) checkSizes(context.Context) (string, error) {
 
 // checkRetention looks for records that can outlast their inbox rows. Kafka
 // deletes whole segments, so a record can stay a segment's time past its retention.
-func (d *doctor) checkRetention(context.Context) (string, error) {
-	inbox := d.cfg.Retention.Inbox
+func (d *doctor) checkRetention(ctx context.Context) (string, error) {
+	policy, err := housekeeping.LoadPolicy(ctx, d.store, d.cfg.Retention)
+	if err != nil {
+		return "", err
+	}
+	inbox := policy.Inbox()
 	for _, t := range d.topics {
 		retention, known := t.setting("retention.ms")
 		segment, _ := t.setting("segment.ms")

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/housekeeping"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -145,14 +146,22 @@ func (d *doctor) checkBloat(ctx context.Context) (string, error) {
 }
 
 func (d *doctor) checkCleanup(ctx context.Context) (string, error) {
+	policy, err := housekeeping.LoadPolicy(ctx, d.store, d.cfg.Retention)
+	if err != nil {
+		return "", err
+	}
+	for _, guess := range policy.Guesses() {
+		d.warn(guess, "set it in a service, or give it once to tailrace cleanup")
+	}
 	oldest, err := askOne[struct{ History, Inbox Seconds }](ctx, d.store, store.OldestKept())
 	overdue := func(what string, age Seconds, retention time.Duration) {
 		if age.Duration()-24*time.Hour > retention {
 			d.warn(fmt.Sprintf("%s goes back %s, and its retention is %s", what, age, text.FormatDuration(retention)),
-				"check that this is the service's retention, then see what holds it up: tailrace cleanup")
+				"see what holds it up: tailrace cleanup")
 		}
 	}
-	overdue("history", oldest.History, d.cfg.Retention.History)
-	overdue("the inbox", oldest.Inbox, d.cfg.Retention.Inbox)
-	return "nothing is kept past its retention", err
+	overdue("history", oldest.History, policy.History())
+	overdue("the inbox", oldest.Inbox, policy.Inbox())
+	return fmt.Sprintf("nothing is kept past its retention: %s for history, %s for the inbox",
+		text.FormatDuration(policy.History()), text.FormatDuration(policy.Inbox())), err
 }

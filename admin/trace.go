@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/housekeeping"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -26,7 +28,7 @@ func (a *Admin) Trace(ctx context.Context, id string) (Trace, error) {
 	if err != nil {
 		return Trace{}, err
 	}
-	t := &tracer{terms: spellings(ids), events: map[string]*traced{}, inboxSince: time.Now().Add(-a.cfg.Retention.Inbox)}
+	t := &tracer{terms: spellings(ids), events: map[string]*traced{}, retention: a.cfg.Retention}
 	if err := a.report(ctx, store.Timeout, t.run); err != nil {
 		return Trace{}, err
 	}
@@ -42,6 +44,7 @@ func (a *Admin) Trace(ctx context.Context, id string) (Trace, error) {
 type tracer struct {
 	report        *store.Report
 	terms         []string
+	retention     config.Retention
 	inboxSince    time.Time // the inbox may have forgotten what came before
 	subscriptions []subscription
 	events        map[string]*traced
@@ -63,6 +66,11 @@ type eventRow struct {
 
 func (t *tracer) run(ctx context.Context, r *store.Report) (err error) {
 	t.report = r
+	policy, err := housekeeping.ReadPolicy(ctx, r, t.retention)
+	if err != nil {
+		return err
+	}
+	t.inboxSince = time.Now().Add(-policy.Inbox())
 	if t.subscriptions, err = store.Rows[subscription](ctx, r, store.Subscriptions()); err != nil {
 		return err
 	}

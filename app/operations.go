@@ -33,7 +33,8 @@ type operations struct {
 	cfg     config.Config
 	metrics *metrics.Collector
 	handler *dashboard.Handler
-	keeper  *housekeeping.Keeper // nil in a process that only publishes
+	keeper  *housekeeping.Keeper
+	cleans  bool // false in a process that only publishes
 }
 
 // newOperations is called by New once the broker is known.
@@ -46,9 +47,8 @@ func (a *App) newOperations() (*operations, error) {
 	if o.handler, err = dashboard.New(a.store, a.cfg, ops, o.metrics); err != nil {
 		return nil, err
 	}
-	if (a.has(config.RoleForwarder) || a.has(config.RoleConsumer)) && (a.broker != nil || a.cfg.Source == config.SourceDebezium) {
-		o.keeper = housekeeping.New(a.store, a.cfg)
-	}
+	o.keeper = housekeeping.New(a.store, a.cfg)
+	o.cleans = (a.has(config.RoleForwarder) || a.has(config.RoleConsumer)) && (a.broker != nil || a.cfg.Source == config.SourceDebezium)
 	return o, nil
 }
 
@@ -74,8 +74,10 @@ func (o *operations) start(stop context.Context, fail func(error)) (finish func(
 		})
 	}
 	context.AfterFunc(stop, o.handler.Stopping)
-	if o.keeper != nil {
+	if o.cleans {
 		parts.Go(func() { o.keeper.Run(stop, o.metrics.HousekeepingFailed) })
+	} else {
+		parts.Go(func() { o.keeper.Announce(stop) })
 	}
 	return func() {
 		ctx, cancel := context.WithTimeout(context.Background(), min(time.Second, o.cfg.ShutdownTimeout/10))

@@ -37,7 +37,7 @@ func TestZeroValueResolvesOnACopy(t *testing.T) {
 	require.Equal(t, "tailrace", resolved.Schema)
 	require.Equal(t, config.SourcePolling, resolved.Source)
 	require.Less(t, resolved.Forwarder.LeaseTTL, 9*time.Second, "a standby must be sending within ten seconds")
-	require.Greater(t, resolved.Retention.Inbox, 7*24*time.Hour, "Kafka keeps records for a week by default")
+	require.Zero(t, resolved.Retention, "a default must not replace what the database has stored")
 
 	again, err := resolved.Resolve()
 	require.NoError(t, err)
@@ -52,6 +52,7 @@ func TestEveryDefaultCanBeTypedBack(t *testing.T) {
 	got, err := typed.Resolve()
 	require.NoError(t, err)
 	want, _ := config.Config{}.Resolve()
+	want.Retention = config.Retention{History: 7 * 24 * time.Hour, Inbox: 14 * 24 * time.Hour, KeepPayloads: true} // typed, they count as set
 	require.Equal(t, want, got)
 }
 

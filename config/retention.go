@@ -7,8 +7,17 @@ import (
 	"time"
 )
 
+// The periods of a database that no process has given any.
+const (
+	DefaultHistoryRetention = 7 * 24 * time.Hour
+	DefaultInboxRetention   = 14 * 24 * time.Hour
+)
+
 // Retention says how long finished work is kept. Unsent events, parked messages
 // and dead letters are kept for ever.
+//
+// The database stores what is set here. A field that is unset goes by the stored
+// value, so [Config.Resolve] leaves it zero.
 type Retention struct {
 	// History is how long sent events can be traced and sent again.
 	History time.Duration
@@ -18,6 +27,8 @@ type Retention struct {
 	// OmitPayloads keeps history without payloads. Its events can be traced, but
 	// not sent again.
 	OmitPayloads bool
+	// KeepPayloads undoes a stored OmitPayloads, as TAILRACE_HISTORY_OMIT_PAYLOADS=false does.
+	KeepPayloads bool
 
 	// ArchiveDir is an existing directory that gets each day of history, as gzip
 	// JSON Lines, before the day is dropped.
@@ -30,16 +41,40 @@ type Retention struct {
 }
 
 func (r *Retention) settings() []Setting {
-	const day = 24 * time.Hour
 	return []Setting{
-		duration("HISTORY_RETENTION", "Retention.History", &r.History, 7*day, time.Second, "how long sent events stay in history"),
-		duration("INBOX_RETENTION", "Retention.Inbox", &r.Inbox, 14*day, time.Second,
+		storedPeriod("HISTORY_RETENTION", "Retention.History", &r.History, DefaultHistoryRetention, "how long sent events stay in history"),
+		storedPeriod("INBOX_RETENTION", "Retention.Inbox", &r.Inbox, DefaultInboxRetention,
 			"how long a repeat of a message is recognised; keep it above the broker's retention"),
-		toggle("HISTORY_OMIT_PAYLOADS", "Retention.OmitPayloads", &r.OmitPayloads,
-			"keep history without payloads; its events can be traced, but not sent again"),
+		r.payloadSetting(),
 		plain("ARCHIVE_DIR", "Retention.ArchiveDir", &r.ArchiveDir,
 			"existing directory that gets each day of history before it is dropped", r.onlyArchive),
 	}
+}
+
+// storedPeriod stays zero when it is unset: a default must not replace the stored value.
+func storedPeriod(name, field string, p *time.Duration, usual time.Duration, help string) Setting {
+	s := duration(name, field, p, usual, time.Second, help)
+	check := s.check
+	s.check = func() (string, error) {
+		if *p == 0 {
+			return "", nil
+		}
+		return check()
+	}
+	return s
+}
+
+// payloadSetting tells a typed false from no value.
+func (r *Retention) payloadSetting() Setting {
+	s := toggle("HISTORY_OMIT_PAYLOADS", "Retention.OmitPayloads", &r.OmitPayloads,
+		"keep history without payloads; its events can be traced, but not sent again")
+	parse := s.parse
+	s.parse = func(text string) error {
+		err := parse(text)
+		r.KeepPayloads = err == nil && !r.OmitPayloads
+		return err
+	}
+	return s
 }
 
 func (r *Retention) onlyArchive(dir string) (string, error) {

@@ -16,24 +16,16 @@ func (c *cli) cleanupCommand() *cobra.Command {
 		Use:   "cleanup",
 		Short: "Archive and drop expired history, and expire the inbox",
 		Long: "Drop what is past its retention, and exit. A running service does this by itself; use it from cron where\n" +
-			"none runs for long. Give it the services' --history-retention, --inbox-retention and --archive-dir.\n" +
-			"It asks before it goes by a default retention, which may be shorter than theirs.",
-		Example: "  tailrace cleanup --history-retention 30d --inbox-retention 14d --archive-dir /var/lib/tailrace/archive",
+			"none runs for long. It goes by the retention that the database has stored. A retention that you give is\n" +
+			"stored in its place; it asks first if another process has asked for a longer one in the last day.",
+		Example: "  tailrace cleanup\n  tailrace cleanup --history-retention 30d --archive-dir /var/lib/tailrace/archive",
 		Args:    cobra.NoArgs,
 	}
 	stopArchiving := cmd.Flags().Bool("stop-archiving", false, "from now on, drop history without archiving it")
-	change := changeFlags(cmd, func(admin.Result) string {
-		if c.given.Retention.History != 0 && c.given.Retention.Inbox != 0 {
-			return ""
-		}
-		return fmt.Sprintf("TAILRACE_HISTORY_RETENTION and TAILRACE_INBOX_RETENTION are not both set. This will drop history after %s "+
-			"and the inbox's memory after %s, even if the services keep more.",
-			text.FormatDuration(c.cfg.Retention.History), text.FormatDuration(c.cfg.Retention.Inbox))
+	change := changeFlags(cmd, func(preview admin.Result) string {
+		return strings.Join(preview.Warnings, ".\n") + ".\nThis will overrule that, and drop what has then expired."
 	})
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.Cleanup, error) {
-		if !change.DryRun && !change.Confirm(admin.Result{}) {
-			return admin.Cleanup{}, admin.ErrDeclined
-		}
 		if *stopArchiving {
 			if err := a.StopArchiving(ctx, *change); err != nil {
 				return admin.Cleanup{}, err
@@ -45,12 +37,15 @@ func (c *cli) cleanupCommand() *cobra.Command {
 
 func renderCleanup(out screen, done admin.Cleanup) {
 	left := strings.Join(done.DaysLeft, ", ")
+	retention := []string{"Retention", fmt.Sprintf("history %s, inbox %s",
+		text.FormatDuration(done.HistoryRetention.Duration()), text.FormatDuration(done.InboxRetention.Duration()))}
 	if done.DryRun {
-		out.table("", [][]string{{"Expired days of history", left}})
+		out.table("", [][]string{retention, {"Expired days of history", left}})
 		out.line("Nothing was changed.")
 		return
 	}
 	out.table("", [][]string{
+		retention,
 		{"Days of history made", number(done.DaysMade)},
 		{"Days archived", strings.Join(done.DaysArchived, ", ")},
 		{"Days dropped", strings.Join(done.DaysDropped, ", ")},

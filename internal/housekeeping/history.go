@@ -17,18 +17,18 @@ const settling = 10 * time.Minute
 var errNoArchive = errors.New("this database's history is archived, and this process has no archive: " +
 	`set TAILRACE_ARCHIVE_DIR, or run "tailrace cleanup --stop-archiving" to drop history without one`)
 
-// ExpiredDays lists the days of history that are past their retention.
-func (k *Keeper) ExpiredDays(ctx context.Context) ([]string, error) {
-	return k.store.History.ExpiredDays(ctx, max(k.cfg.Retention.History, settling))
+// ExpiredDays lists the days of history that ended longer than keep ago.
+func (k *Keeper) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, error) {
+	return k.store.History.ExpiredDays(ctx, max(keep, settling))
 }
 
-func (k *Keeper) expireHistory(ctx context.Context, report *Report) error {
+func (k *Keeper) expireHistory(ctx context.Context, keep time.Duration, report *Report) error {
 	if dir := k.cfg.Retention.ArchiveDir; dir != "" {
 		if err := directory(dir).check(); err != nil {
 			return err
 		}
 	}
-	days, err := k.ExpiredDays(ctx)
+	days, err := k.ExpiredDays(ctx, keep)
 	if err != nil {
 		return fmt.Errorf("list the expired days of history: %w", err)
 	}

@@ -44,6 +44,7 @@ func TestRetentionCountsFromTheEndOfTheDay(t *testing.T) {
 	age := time.Since(start.Add(oneDay))
 
 	require.Empty(t, f.pass(f.keeper(config.Retention{History: age + time.Hour})).DaysDropped)
+	f.exec(`DELETE FROM tailrace.retention`)
 	require.Equal(t, []string{day}, f.pass(f.keeper(config.Retention{History: age - time.Hour})).DaysDropped)
 }
 

@@ -35,6 +35,8 @@ type Keeper struct {
 	cfg     config.Config
 	archive func(context.Context, string, io.Reader) error // nil without one
 
+	started, warned time.Time
+
 	// The bounds of a pass.
 	batchRows, batches, days, dropAttempts int
 	archiveStall                           time.Duration
@@ -43,7 +45,7 @@ type Keeper struct {
 // New returns a Keeper for a resolved cfg. It does not connect.
 func New(s *store.Store, cfg config.Config) *Keeper {
 	k := &Keeper{
-		store: s, cfg: cfg, archive: cfg.Retention.Archive,
+		store: s, cfg: cfg, archive: cfg.Retention.Archive, started: time.Now(),
 		batchRows: 1000, batches: 200, days: 7, dropAttempts: 5, archiveStall: 15 * time.Minute,
 	}
 	if dir := cfg.Retention.ArchiveDir; dir != "" {
@@ -89,14 +91,18 @@ func (k *Keeper) Run(ctx context.Context, failed func()) {
 // Pass does a bounded amount of housekeeping, or returns ErrBusy. A step that
 // fails does not stop the others, and the report holds even with an error.
 func (k *Keeper) Pass(ctx context.Context) (report Report, err error) {
-	// Before the lease, so that its holder learns of the archive too.
+	// Before the lease, so that its holder learns of the archive and the settings too.
 	if k.archive != nil {
 		if err := k.store.Housekeeping.StartArchiving(ctx); err != nil {
 			return report, fmt.Errorf("record that history is archived: %w", err)
 		}
 	}
+	policy, err := k.agree(ctx)
+	if err != nil {
+		return report, err
+	}
 	err = k.withLease(ctx, func(ctx context.Context) error {
-		return errors.Join(k.extendHistory(ctx, &report), k.expireInbox(ctx, &report), k.expireHistory(ctx, &report))
+		return errors.Join(k.extendHistory(ctx, &report), k.expireInbox(ctx, policy.Inbox(), &report), k.expireHistory(ctx, policy.History(), &report))
 	})
 	return report, err
 }
@@ -148,13 +154,13 @@ func (k *Keeper) extendHistory(ctx context.Context, report *Report) (err error) 
 	return nil
 }
 
-func (k *Keeper) expireInbox(ctx context.Context, report *Report) (err error) {
+func (k *Keeper) expireInbox(ctx context.Context, keep time.Duration, report *Report) (err error) {
 	if _, err := k.store.Inbox.ExpireProbation(ctx, probationKept); err != nil {
 		return fmt.Errorf("expire probation rows: %w", err)
 	}
 	var batch store.Expired
 	for range k.batches {
-		if batch, err = k.store.Inbox.Expire(ctx, k.cfg.Retention.Inbox, batch.Last, k.batchRows); err != nil {
+		if batch, err = k.store.Inbox.Expire(ctx, keep, batch.Last, k.batchRows); err != nil {
 			return fmt.Errorf("expire inbox rows: %w", err)
 		}
 		report.InboxRows += batch.Rows

@@ -65,6 +65,7 @@ var Duties = []Duty{
 	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "claim"))},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),
+		on("retention", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("history_days", "SELECT", "INSERT", "UPDATE"),
 		on("outbox_history", "SELECT"),
 		// To lock a row takes the right to update some column. This one decides nothing.
@@ -73,7 +74,7 @@ var Duties = []Duty{
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
 		each("SELECT", "lease", "topics", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
-	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot")},
+	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention")},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),
 		on("outbox_failures", "DELETE"),

@@ -29,9 +29,10 @@ const (
 )
 
 // historyValues selects eventColumns and then erased, for a row of history. The
-// parameter named by keep says whether the payload goes along. A tombstone has
-// none to lose, so it never counts as erased.
+// parameter named by keep says whether the payload goes along, unless the database
+// is set to omit it. A tombstone has none to lose, so it never counts as erased.
 func historyValues(keep string) string {
+	keep = `(` + keep + ` AND NOT ` + payloadsOmitted + `)`
 	return eventColumnsNoBody + `, CASE WHEN ` + keep + ` THEN payload END, NOT ` + keep + ` AND payload IS NOT NULL`
 }
 

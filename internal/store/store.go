@@ -35,6 +35,7 @@ type Store struct {
 	Debezium     *Debezium
 	Replication  *Replication
 	Housekeeping *Housekeeping
+	Retention    *Retention
 	Migrations   *Migrations
 }
 
@@ -56,6 +57,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Debezium:     &Debezium{db},
 		Replication:  &Replication{db},
 		Housekeeping: &Housekeeping{db},
+		Retention:    &Retention{db},
 		Migrations:   &Migrations{db},
 	}
 }
