@@ -62,7 +62,7 @@ type Received[T any] struct {
 func (r Received[T]) Causes(e outbox.Event) outbox.Event {
 	ctx := cause.Of(context.Background(), r.ID, r.Message.Metadata)
 	traceparent, _ := cause.TraceHeaders(ctx)
-	return e.WithHeader(header.CausationID, r.ID).
+	return e.WithHeader(header.CausationID, cause.From(ctx).MessageID).
 		WithHeader(header.CorrelationID, cause.From(ctx).CorrelationID).
 		WithHeader(header.Traceparent, traceparent)
 }

@@ -320,11 +320,11 @@ func TestRunFailsWhenWhatHandlersNeedHasGone(t *testing.T) {
 	r := newRig(t)
 	a := r.app()
 	a.Handle("h", app.On(r.steps, record("h")))
-	testenv.Exec(t, r.db, `DROP FUNCTION tailrace.inbox_claim`)
+	testenv.Exec(t, r.db, `DROP FUNCTION tailrace.inbox_record`)
 	r.produce("k", 1)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	require.ErrorContains(t, a.Run(ctx), "inbox_claim")
+	require.ErrorContains(t, a.Run(ctx), "inbox_record")
 }
 
 func TestThePackagesExampleRuns(t *testing.T) {

@@ -44,7 +44,7 @@ func (h *Handler) DedupAfter(next message.HandlerFunc) message.HandlerFunc {
 
 // check is the question whether a message is new and free to go, and its answer.
 type check struct {
-	message *Message
+	message store.Candidate
 	verdict store.Verdict
 }
 
@@ -61,10 +61,11 @@ func (h *Handler) isCallDue(ctx context.Context, job *Job) (bool, error) {
 	if err := h.identify(ctx); err != nil {
 		return false, err
 	}
-	c := &check{message: m}
+	c := &check{message: h.candidateOf(m)}
 	if err := h.checks.do(ctx, c); err != nil {
 		return false, unavailable(err)
 	}
+	m.judged(c.message)
 	switch c.verdict {
 	case store.Duplicate:
 		h.observe(Duplicate, 1, 0)
@@ -72,19 +73,22 @@ func (h *Handler) isCallDue(ctx context.Context, job *Job) (bool, error) {
 	case store.Held:
 		return false, h.parkHeld(ctx, job.Messages, h.parks.do)
 	case store.Fresh:
+		if m.reusesID {
+			return false, errIDReused
+		}
 	}
 	job.attempts.checked = true
 	return true, nil
 }
 
 func (h *Handler) checkAll(ctx context.Context, handler int32, checks []*check) error {
-	messages := make([]*Message, len(checks))
+	messages := make([]store.Candidate, len(checks))
 	for i, c := range checks {
 		messages[i] = c.message
 	}
-	verdicts, err := h.store.Inbox.Check(ctx, handler, idsOf(messages), h.lanesOf(messages))
+	verdicts, err := h.store.Inbox.Check(ctx, handler, messages)
 	for i, verdict := range verdicts {
-		checks[i].verdict = verdict
+		checks[i].message, checks[i].verdict = messages[i], verdict
 	}
 	return err
 }
@@ -95,7 +99,7 @@ func (h *Handler) recordCall(m *Message, events []*store.Event) (recorded bool, 
 	ctx, cancel := wait.Linger(m.ctx, grace)
 	defer cancel()
 	for failures := 1; ; failures++ {
-		record := &store.Call{ID: m.ID, Parked: m.row != nil, Events: events}
+		record := &store.Call{ID: m.given.id, Fingerprint: m.given.fingerprint, Parked: m.row != nil, Events: events}
 		switch err := h.calls.do(ctx, record); {
 		case err == nil:
 			return record.Recorded, nil

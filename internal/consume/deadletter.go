@@ -46,7 +46,7 @@ func (h *Handler) deadLetterCopy(row *store.Parked) *store.Event {
 	}
 	event := &store.Event{
 		ID: uuid.Must(uuid.NewV7()).String(), Topic: cmp.Or(to.Topic, row.Topic+"-dlt"), Source: h.consumer.cfg.Service,
-		Payload: row.Payload, AggregateID: string(row.Key), CausationID: row.ID, Headers: headers,
+		Payload: row.Payload, AggregateID: string(row.Key), CausationID: text.Identifier(row.ID), Headers: headers,
 		Type:          text.Identifier(headers[header.Type]),
 		AggregateType: text.Identifier(headers[header.AggregateType]),
 		ContentType:   text.Identifier(headers[header.ContentType]),

@@ -66,7 +66,7 @@ func (h *Handler) Dedup(next message.HandlerFunc) message.HandlerFunc {
 			case err == nil:
 				h.applied(job, len(fresh), began, tx.Published.Load())
 				return nil, nil
-			case tx != nil || errors.Is(err, errOvertaken):
+			case tx != nil || errors.Is(err, errOvertaken) || errors.Is(err, errIDReused):
 				return nil, err
 			case !errors.Is(err, errRollBack):
 				return nil, unavailable(err)
@@ -99,13 +99,18 @@ func (h *Handler) claim(ctx context.Context, tx store.Tx, messages []*Message) (
 		}
 		return messages, nil, err
 	}
-	verdicts, err := h.store.Inbox.Claim(ctx, tx, h.id.Load(), idsOf(messages), h.lanesOf(messages), idleTimeout)
+	candidates := h.candidatesOf(messages)
+	verdicts, err := h.store.Inbox.Claim(ctx, tx, h.id.Load(), candidates, idleTimeout)
 	if err != nil {
 		return nil, nil, err
 	}
 	for i, verdict := range verdicts {
+		messages[i].judged(candidates[i])
 		switch verdict {
 		case store.Fresh:
+			if messages[i].reusesID {
+				return nil, nil, errIDReused
+			}
 			fresh = append(fresh, messages[i])
 		case store.Held:
 			held = append(held, messages[i])
@@ -160,12 +165,13 @@ func (h *Handler) eventsOf(m *Message, produced []*message.Message) []outbox.Eve
 	return events
 }
 
-// distinct keeps the first of each id: a repeat can share a batch with its original.
+// distinct keeps the first of each message: a repeat can share a batch with its original.
 func distinct(messages []*Message) []*Message {
-	seen := make(map[string]bool, len(messages))
+	seen := make(map[store.Candidate]bool, len(messages))
 	return slices.DeleteFunc(slices.Clone(messages), func(m *Message) bool {
-		repeat := seen[m.ID]
-		seen[m.ID] = true
+		as := store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint}
+		repeat := seen[as]
+		seen[as] = true
 		return repeat
 	})
 }

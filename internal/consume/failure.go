@@ -12,6 +12,8 @@ import (
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
+const deadLetterLog = "a message is a dead letter; replay or discard it"
+
 // attempts is what has happened in one delivery of a job. It is forgotten unless
 // fail records it, so an outage of the database costs no attempt.
 type attempts struct {
@@ -62,7 +64,7 @@ func (h *Handler) fail(ctx context.Context, job *Job, cause error) error {
 	log := h.log.With("message", p.ID, "topic", p.Topic, "attempts", p.Attempts, "error", p.Errors[len(p.Errors)-1].Error)
 	if p.Dead {
 		h.observe(Dead, 1, 0)
-		log.Error("a message is a dead letter; replay or discard it")
+		log.Error(deadLetterLog)
 	} else {
 		h.observe(Parked, 1, 0)
 		log.Warn("a message is parked", "retry_in", p.Delay)
@@ -78,11 +80,22 @@ func (h *Handler) parkHeld(ctx context.Context, messages []*Message, park func(c
 		rows := make([]*store.Parking, len(some))
 		for i, m := range some {
 			rows[i] = &store.Parking{Parked: h.rowOf(m)}
+			if row := rows[i]; m.reusesID {
+				row.Dead, row.Errors = true, row.Errors.With(errIDReused)
+				row.Copy = h.deadLetterCopy(&row.Parked)
+			}
 		}
 		if err := park(ctx, rows...); err != nil {
 			return unavailable(err)
 		}
-		h.observe(Held, len(some), 0)
+		for _, row := range rows {
+			if row.Dead && row.Stored {
+				h.observe(Dead, 1, 0)
+				h.log.Error(deadLetterLog, "message", row.ID, "topic", row.Topic, "error", errIDReused)
+			} else {
+				h.observe(Held, 1, 0)
+			}
+		}
 		h.consumer.poll.Send()
 	}
 	return nil
@@ -94,7 +107,7 @@ func (h *Handler) rowOf(m *Message) store.Parked {
 		return *m.row
 	}
 	row := store.Parked{
-		ID: m.ID, Lane: h.laneOf(m), Topic: text.Clip(m.Topic, 1024), Partition: m.Partition, Offset: m.Offset, Key: m.Key,
+		ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m), Topic: text.Clip(m.Topic, 1024), Partition: m.Partition, Offset: m.Offset, Key: m.Key,
 		UUID: []byte(m.original.UUID), Headers: store.Headers(m.original.Metadata), Payload: m.original.Payload,
 		PublishTopic: text.Clip(m.publishTopic, 1024),
 	}

@@ -4,20 +4,21 @@ import (
 	"bytes"
 	"container/list"
 	"context"
-	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // Message is a record, and all that is found out about it at the edge.
 type Message struct {
 	Origin
-	// ID is what the inbox knows it by, or "" if it has no id.
+	// ID is what the inbox knows it by, or "" if it has no id. It becomes a variant
+	// of the given id if a different message has that.
 	ID        string
+	given     identity
+	reusesID  bool // a different message of its topic has its id, which should be unique
 	eventType string
 	route     *Route // nil on a user's own router, and where no route fits
 	// publishTopic is where a user's own router sends what the handler returns.
@@ -49,7 +50,8 @@ func newMessage(msg *message.Message) *Message {
 // parse identifies and routes msg.
 func (h *Handler) parse(msg *message.Message) *Message {
 	m, event := newMessage(msg), header.CloudEventOf(msg)
-	m.ID, m.eventType = text.Identifier(h.rawID(msg, event, m.Origin)), event.Type
+	m.given = h.identityOf(msg, event, m.Origin)
+	m.ID, m.eventType = m.given.id, event.Type
 	m.route, _ = h.routeFor(m.Topic, event.Type) // dispatch reports the error
 	if m.queue == "" {
 		m.queue = m.ID // so that a repeat does not run beside its original
@@ -77,49 +79,12 @@ func (h *Handler) MessageID(msg *message.Message) string {
 	return h.parse(msg).ID
 }
 
-func (h *Handler) rawID(msg *message.Message, event header.CloudEvent, origin Origin) string {
-	switch own := h.ownID(msg); {
-	case own != "":
-		return own
-	case msg.UUID != "":
-		return msg.UUID
-	case event.ID != "":
-		return event.Source + " " + event.ID // a source is a URI, so it has no space
-	case msg.Metadata["id"] != "":
-		return msg.Metadata["id"]
-	case origin.Offset >= 0:
-		return fmt.Sprintf("%s/%d/%d", origin.Topic, origin.Partition, origin.Offset)
-	}
-	return ""
-}
-
-// ownID treats a panic as "", or one bad body would crash the process.
-func (h *Handler) ownID(msg *message.Message) (id string) {
-	if h.spec.MessageID == nil {
-		return ""
-	}
-	defer func() {
-		if recover() != nil {
-			h.log.Error("the handler's id function panicked; using the message's headers")
-		}
-	}()
-	return h.spec.MessageID(cloneFor(msg.Context(), msg))
-}
-
 // laneOf is the inbox's name for m's key.
 func (h *Handler) laneOf(m *Message) store.Lane {
 	if h.spec.Unordered {
 		return 0
 	}
 	return store.LaneOf(h.id.Load(), m.Topic, m.Key)
-}
-
-func (h *Handler) lanesOf(messages []*Message) []store.Lane {
-	lanes := make([]store.Lane, len(messages))
-	for i, m := range messages {
-		lanes[i] = h.laneOf(m)
-	}
-	return lanes
 }
 
 func idsOf(messages []*Message) []string {

@@ -46,7 +46,7 @@ func (h *Handler) withProbation(ctx context.Context, job *Job, run func(*Job) er
 }
 
 func (h *Handler) onProbation(ctx context.Context, job *Job, run func(*Job) error, proven *atomic.Int64) (err error) {
-	note := &store.Probation{Candidates: idsOf(job.Messages)}
+	note := &store.Probation{Candidates: h.candidatesOf(job.Messages)}
 	if err := h.probationStarts.do(ctx, note); err != nil {
 		return unavailable(err)
 	}

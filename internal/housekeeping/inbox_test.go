@@ -66,7 +66,7 @@ func TestByDefaultARepeatIsKnownForLongerThanKafkaKeepsIt(t *testing.T) {
 		f.exec(`UPDATE tailrace.inbox SET resolved_at = now() - make_interval(secs => $1)`, age.Seconds())
 		f.pass(f.keeper(config.Retention{}))
 		require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) (err error) {
-			verdicts, err = s.Inbox.Claim(t.Context(), tx, 1, []string{"m"}, []store.Lane{0}, time.Minute)
+			verdicts, err = s.Inbox.Claim(t.Context(), tx, 1, []store.Candidate{{ID: "m"}}, time.Minute)
 			return err
 		}))
 		return verdicts
@@ -92,4 +92,31 @@ func TestOneProcessAtATimeDoesHousekeeping(t *testing.T) {
 
 	f.exec(`UPDATE tailrace.housekeeping SET holder = 'a process that died', expires_at = now()`)
 	f.pass(other)
+}
+
+func TestMessageThatSharesAnIDIsKnownAfterTheFirstOneIsDueToExpire(t *testing.T) {
+	f := newFixture(t)
+	s := store.New(f.owner, "tailrace")
+	deliver := func(payload string) store.Verdict {
+		var verdicts []store.Verdict
+		require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) (err error) {
+			m := store.Candidate{ID: "m", Fingerprint: store.FingerprintOf("t", nil, "", []byte(payload))}
+			verdicts, err = s.Inbox.Claim(t.Context(), tx, 1, []store.Candidate{m}, time.Minute)
+			return err
+		}))
+		return verdicts[0]
+	}
+	pass := func(days int) {
+		f.exec(`UPDATE tailrace.inbox SET resolved_at = resolved_at - make_interval(days => $1)`, days)
+		f.pass(f.keeper(config.Retention{}))
+	}
+
+	require.Equal(t, store.Fresh, deliver("first"))
+	pass(10)
+	require.Equal(t, store.Fresh, deliver("second"))
+	pass(10)
+	require.Equal(t, store.Duplicate, deliver("second"))
+	pass(10)
+	pass(10)
+	require.Equal(t, store.Fresh, deliver("first"), "both expire in the end")
 }

@@ -62,14 +62,14 @@ var Duties = []Duty{
 		on("handlers", "SELECT", "UPDATE"),
 		on("handler_names", "SELECT", "INSERT", "UPDATE"),
 		on("handler_topics", "SELECT", "INSERT", "UPDATE"),
-	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "claim"))},
+	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_compare", "claim"))},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),
 		on("retention", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("history_days", "SELECT", "INSERT", "UPDATE"),
 		on("outbox_history", "SELECT"),
-		// To lock a row takes the right to update some column. This one decides nothing.
-		on("inbox", "SELECT", "UPDATE (parked_at)", "DELETE"),
+		// To lock a row takes the right to update some column: the first release's roles have parked_at.
+		on("inbox", "SELECT", "UPDATE (parked_at, resolved_at)", "DELETE"),
 		on("inbox_probation", "SELECT", "DELETE"),
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},

@@ -45,17 +45,19 @@ type Expired struct {
 
 // Expire deletes up to most rows that were resolved at or after from, and
 // longer than keep ago. A row with a due_at stays while its lane has a message
-// that it has yet to release.
+// that it has yet to release. A row whose id has variants is renewed instead.
 func (in *Inbox) Expire(ctx context.Context, keep time.Duration, from time.Time, most int) (Expired, error) {
 	return get[Expired](ctx, in.db, `
-		WITH gone AS (
-			DELETE FROM {schema}.inbox WHERE ctid = ANY (ARRAY (
-				SELECT ctid FROM {schema}.inbox i
-				WHERE resolved_at >= $2 AND resolved_at < now() - make_interval(secs => $1) AND (due_at IS NULL
-					OR (SELECT true FROM {schema}.inbox o WHERE o.lane = i.lane AND o.resolved_at IS NULL LIMIT 1) IS NULL)
-				ORDER BY resolved_at LIMIT $3 FOR UPDATE SKIP LOCKED))
-			RETURNING resolved_at)
-		SELECT count(*) AS rows, coalesce(max(resolved_at), $2) AS last FROM gone`, keep.Seconds(), from, most)
+		WITH old AS MATERIALIZED (
+			SELECT ctid AS place, resolved_at,
+				(SELECT true FROM {schema}.inbox v WHERE `+variantOf("i.message_id")+` AND v.handler_id = i.handler_id LIMIT 1) AS shared
+			FROM {schema}.inbox i
+			WHERE resolved_at >= $2 AND resolved_at < now() - make_interval(secs => $1) AND (due_at IS NULL
+				OR (SELECT true FROM {schema}.inbox o WHERE o.lane = i.lane AND o.resolved_at IS NULL LIMIT 1) IS NULL)
+			ORDER BY resolved_at LIMIT $3 FOR UPDATE SKIP LOCKED),
+		renewed AS (UPDATE {schema}.inbox SET resolved_at = now() WHERE ctid = ANY (ARRAY (SELECT place FROM old WHERE shared))),
+		gone AS (DELETE FROM {schema}.inbox WHERE ctid = ANY (ARRAY (SELECT place FROM old WHERE shared IS NULL)))
+		SELECT count(*) AS rows, coalesce(max(resolved_at), $2) AS last FROM old`, keep.Seconds(), from, most)
 }
 
 // ExpireProbation deletes the marks that were last set longer than keep ago.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/binary"
+	"slices"
 	"time"
 
 	"github.com/lib/pq"
@@ -39,16 +40,17 @@ const (
 )
 
 // Claim records messages as applied in tx, the handler's own transaction, and
-// gives a verdict on each. If any is Held, tx must be rolled back. The ids must
-// differ. The server ends tx if it then sits idle for longer than idleTimeout.
+// gives a verdict on each. If any is Held, tx must be rolled back. No two may have
+// the same id and fingerprint. The server ends tx if it then sits idle for longer than idleTimeout.
 //
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
-func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, ids []string, lanes []Lane, idleTimeout time.Duration) ([]Verdict, error) {
-	var verdicts []byte
-	err := tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_claim($1, $2, $3, $4)`),
-		handler, pq.StringArray(ids), laneArray(lanes), milliseconds(idleTimeout)).Scan(&verdicts)
-	return verdictsOf(verdicts), err
+func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, messages []Candidate, idleTimeout time.Duration) ([]Verdict, error) {
+	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) (letters []byte, err error) {
+		err = tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_record($1, $2, $3, $4, $5)`),
+			handler, ids, fingerprints, lanes, milliseconds(idleTimeout)).Scan(&letters)
+		return letters, err
+	})
 }
 
 func laneArray(lanes []Lane) pq.Int64Array {
@@ -81,14 +83,13 @@ func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []st
 }
 
 // Check gives the verdicts that Claim would, and records nothing.
-func (in *Inbox) Check(ctx context.Context, handler int32, ids []string, lanes []Lane) ([]Verdict, error) {
-	verdicts, err := get[[]byte](ctx, in.db, `
-		SELECT string_agg(CASE
-			WHEN (SELECT true FROM {schema}.inbox i WHERE i.message_id = m.id AND i.handler_id = $1) THEN 'd'
-			WHEN (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND i.resolved_at IS NULL LIMIT 1) THEN 'h'
-			ELSE 'n' END, '' ORDER BY m.n)
-		FROM unnest($2::text[], $3::bigint[]) WITH ORDINALITY AS m (id, lane, n)`, handler, pq.StringArray(ids), laneArray(lanes))
-	return verdictsOf(verdicts), err
+func (in *Inbox) Check(ctx context.Context, handler int32, messages []Candidate) ([]Verdict, error) {
+	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error) {
+		return get[[]byte](ctx, in.db, `
+			SELECT string_agg(coalesce(`+compared+`,
+				(SELECT 'h' FROM {schema}.inbox i WHERE i.lane = m.lane AND i.resolved_at IS NULL LIMIT 1), 'n'), '' ORDER BY m.n)
+			FROM unnest($2::text[], $3::bigint[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, lane, n)`, handler, ids, fingerprints, lanes)
+	})
 }
 
 func verdictsOf(letters []byte) []Verdict {
@@ -101,7 +102,9 @@ func verdictsOf(letters []byte) []Verdict {
 
 // Call is an outside call that has been made, and the events that follow from it.
 type Call struct {
-	ID string
+	// ID becomes a variant if a different message has it.
+	ID          string
+	Fingerprint Fingerprint
 	// Parked is set if the message came from the inbox.
 	Parked bool
 	Events []*Event
@@ -111,31 +114,39 @@ type Call struct {
 
 // RecordCalls records messages as applied, each together with its events.
 func (in *Inbox) RecordCalls(ctx context.Context, handler int32, calls []*Call) error {
-	live, parked := pq.StringArray{}, pq.StringArray{}
-	for _, c := range calls {
-		if c.Parked {
-			parked = append(parked, c.ID)
-		} else {
-			live = append(live, c.ID)
+	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
+		live, fingerprints, parked := pq.StringArray{}, pq.Int64Array{}, pq.StringArray{}
+		for _, c := range calls {
+			if c.Parked {
+				parked = append(parked, c.ID)
+			} else {
+				live, fingerprints = append(live, c.ID), append(fingerprints, int64(c.Fingerprint))
+			}
 		}
-	}
-	return in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// In order, so that two instances with the same messages cannot deadlock.
 		recorded, err := in.idSet(ctx, tx, `
 			WITH live AS (
-				INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state)
-				SELECT $1, now(), id, 'applied' FROM unnest($3::text[]) AS id ORDER BY id
+				INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)
+				SELECT $1, now(), id, 'applied', fingerprint
+				FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, n) ORDER BY id, n
 				ON CONFLICT DO NOTHING RETURNING message_id),
 			parked AS (`+applyParked+` RETURNING message_id)
-			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, handler, parked, live)
+			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, handler, parked, live, fingerprints)
 		if err != nil {
 			return err
 		}
 		var events []*Event
+		var others refused
 		for _, c := range calls {
-			if c.Recorded = recorded[c.ID]; c.Recorded {
+			// A parked message has its id's row, so no live one can have added it.
+			if c.Recorded = recorded[c.ID] && (c.Parked || !slices.Contains(parked, c.ID)); c.Recorded {
 				events, recorded[c.ID] = append(events, c.Events...), false // a repeat can be among them
+			} else if !c.Parked {
+				others.add(&c.ID, c.Fingerprint)
 			}
+		}
+		if err := in.renameTaken(ctx, tx, handler, others); err != nil {
+			return err
 		}
 		return PublishEvents(ctx, tx, in.db.schema, events)
 	})

@@ -38,7 +38,8 @@ type Parked struct {
 	// Resolved is set for a row that was taken only so that its lane moves on.
 	Resolved bool `db:"resolved"`
 	// PublishTopic is where a user's own router sends what the handler returns.
-	PublishTopic string `db:"publish_topic"`
+	PublishTopic string      `db:"publish_topic"`
+	Fingerprint  Fingerprint `db:"fingerprint"`
 }
 
 // Failure is one attempt's error.
@@ -95,12 +96,13 @@ type Parking struct {
 
 // Park stores new messages whole, in order, each behind the unresolved rows of its
 // lane. Of those that were taken from the inbox, it stores the attempts and errors.
+// A new message's ID becomes a variant if a different message has it.
 func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) error {
-	columns, lanes, err := parkingColumns(messages)
-	if err != nil {
-		return err
-	}
-	return in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
+		columns, lanes, err := parkingColumns(messages)
+		if err != nil {
+			return err
+		}
 		if err := in.lockLanes(ctx, tx, lanes); err != nil {
 			return err
 		}
@@ -109,18 +111,19 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 		stored, err := in.idSet(ctx, tx, `
 			WITH m AS (
 				SELECT * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::float8[], $6::integer[], $7::integer[], $8::jsonb[],
-					$9::text[], $10::bigint[], $11::text[], $12::integer[], $13::bigint[], $14::bytea[], $15::bytea[], $16::jsonb[], $17::bytea[], $18::text[])
+					$9::text[], $10::bigint[], $11::text[], $12::integer[], $13::bigint[], $14::bytea[], $15::bytea[], $16::jsonb[], $17::bytea[], $18::text[],
+					$19::bigint[])
 				WITH ORDINALITY AS m (id, state, lane, delay, attempts, crashes, errors,
-					held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, n)),
+					held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, n)),
 			added AS (
 				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
-					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic)
+					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint)
 				SELECT $1, id, state, nextval('{schema}.inbox_seq'), nullif(lane, 0), now(),
 					CASE WHEN state = 'parked' AND (lane = 0 OR (delay > 0
 						AND (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND resolved_at IS NULL LIMIT 1) IS NULL))
 					THEN now() + make_interval(secs => delay) END,
 					attempts, nullif(crashes, 0), errors, topic, nullif(broker_partition, -1), nullif(broker_offset, -1),
-					key, uuid, headers, payload, nullif(publish_topic, '')
+					key, uuid, headers, payload, nullif(publish_topic, ''), fingerprint
 				FROM m WHERE hold IS NULL ORDER BY n
 				ON CONFLICT DO NOTHING RETURNING message_id),
 			held AS MATERIALIZED (
@@ -137,10 +140,20 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 			return err
 		}
 		var copies []*Event
+		var others refused
 		for _, m := range messages {
-			if m.Stored, stored[m.ID] = stored[m.ID], false; m.Stored && m.Copy != nil {
-				copies = append(copies, m.Copy)
+			// A message from the inbox has its id's row, so no new one can have added it.
+			m.Stored = stored[m.ID] && (m.Hold != nil || !slices.ContainsFunc(messages, func(o *Parking) bool { return o.Hold != nil && o.ID == m.ID }))
+			if m.Stored {
+				if stored[m.ID] = false; m.Copy != nil {
+					copies = append(copies, m.Copy)
+				}
+			} else if m.Hold == nil {
+				others.add(&m.ID, m.Fingerprint)
 			}
+		}
+		if err := in.renameTaken(ctx, tx, handler, others); err != nil {
+			return err
 		}
 		if err := PublishEvents(ctx, tx, in.db.schema, copies); err != nil {
 			return err
@@ -151,7 +164,7 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 
 // parkingColumns returns an array for each column of Park's statement.
 func parkingColumns(messages []*Parking) (arrays []any, lanes []Lane, err error) {
-	var columns [17][]any
+	var columns [18][]any
 	for _, m := range messages {
 		failures, err1 := m.Errors.Value()
 		headers, err2 := m.Headers.Value()
@@ -163,7 +176,7 @@ func parkingColumns(messages []*Parking) (arrays []any, lanes []Lane, err error)
 			state = "dead"
 		}
 		row := [len(columns)]any{m.ID, state, int64(m.Lane), m.Delay.Seconds(), m.Attempts, m.Crashes, failures,
-			nil, nil, m.Topic, m.Partition, m.Offset, byteaText(m.Key), byteaText(m.UUID), headers, nil, m.PublishTopic}
+			nil, nil, m.Topic, m.Partition, m.Offset, byteaText(m.Key), byteaText(m.UUID), headers, nil, m.PublishTopic, int64(m.Fingerprint)}
 		if m.Hold != nil { // its row has the payload
 			row[7], row[8] = m.Hold.ID, m.Hold.Token
 		} else {

@@ -105,7 +105,7 @@ func TestParkDoesNotKeepItsLocksWhileAHandlerAppliesTheMessage(t *testing.T) {
 	_, s := migrated(t)
 	const lockNotAvailable = "55P03"
 	require.NoError(t, s.InTx(t.Context(), nil, func(tx store.Tx) error {
-		_, err := s.Inbox.Claim(t.Context(), tx, handler, []string{"m"}, []store.Lane{1}, time.Hour)
+		_, err := s.Inbox.Claim(t.Context(), tx, handler, []store.Candidate{{ID: "m", Lane: 1}}, time.Hour)
 		require.NoError(t, err)
 		err = s.Inbox.Park(t.Context(), handler, []*store.Parking{{Parked: store.Parked{ID: "m", Lane: 1, Topic: "t"}}})
 		require.Equal(t, lockNotAvailable, store.SQLState(err), "%v", err)

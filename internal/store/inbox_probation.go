@@ -8,8 +8,8 @@ import (
 
 // Probation is a note that a process is about to try a job.
 type Probation struct {
-	// Candidates are the ids of the job's messages.
-	Candidates []string
+	// Candidates are the job's messages.
+	Candidates []Candidate
 	// The results: the first id that the inbox does not know, and how many processes
 	// have now started on it. They are zero if all are known.
 	ID     string
@@ -19,10 +19,12 @@ type Probation struct {
 // StartProbation writes the notes for one process.
 func (in *Inbox) StartProbation(ctx context.Context, handler int32, process int64, notes []*Probation) error {
 	var numbers pq.Int32Array
-	var ids pq.StringArray
+	var ids, variants pq.StringArray
+	var fingerprints pq.Int64Array
 	for i, note := range notes {
-		for _, id := range note.Candidates {
-			numbers, ids = append(numbers, int32(i)), append(ids, id)
+		for _, m := range note.Candidates {
+			numbers, ids = append(numbers, int32(i)), append(ids, m.ID)
+			variants, fingerprints = append(variants, m.Fingerprint.Variant(m.ID)), append(fingerprints, int64(m.Fingerprint))
 		}
 	}
 	return in.db.short(ctx, func(ctx context.Context, tx Tx) error {
@@ -32,7 +34,9 @@ func (in *Inbox) StartProbation(ctx context.Context, handler int32, process int6
 		}
 		err := tx.SelectContext(ctx, &rows, in.db.sql(`
 			WITH first AS (
-				SELECT DISTINCT ON (note) note, id FROM unnest($2::integer[], $3::text[]) WITH ORDINALITY AS m (note, id, n)
+				SELECT DISTINCT ON (note) note, id FROM (
+					SELECT note, n, CASE WHEN `+compared+` <> 'd' THEN variant ELSE id END AS id
+					FROM unnest($2::integer[], $3::text[], $5::text[], $6::bigint[]) WITH ORDINALITY AS m (note, id, variant, fingerprint, n)) m
 				WHERE (SELECT true FROM {schema}.inbox i WHERE i.message_id = m.id AND i.handler_id = $1) IS NULL ORDER BY note, n),
 			noted AS (
 				INSERT INTO {schema}.inbox_probation AS p (handler_id, message_id, starts, process)
@@ -40,7 +44,7 @@ func (in *Inbox) StartProbation(ctx context.Context, handler int32, process int6
 				ON CONFLICT (handler_id, message_id) DO UPDATE
 				SET starts = p.starts + (p.process <> $4)::integer, process = $4, started_at = now()
 				RETURNING message_id, starts)
-			SELECT note, id, starts FROM first JOIN noted ON message_id = id`), handler, numbers, ids, process)
+			SELECT note, id, starts FROM first JOIN noted ON message_id = id`), handler, numbers, ids, process, variants, fingerprints)
 		for _, row := range rows {
 			notes[row.Note].ID, notes[row.Note].Starts = row.ID, row.Starts
 		}
