@@ -19,6 +19,7 @@ type handler struct {
 	spec        consume.Spec
 	formerNames []string
 	fromNow     bool
+	mistakes    []error // in its options
 
 	built *consume.Handler
 }
@@ -32,7 +33,7 @@ type handler struct {
 // mistake in it.
 func (a *App) Handle(name string, parts ...HandlerOption) {
 	a.wire("Handle", func() error {
-		h := &handler{app: a, spec: consume.Spec{Name: name, Settings: a.cfg.Handler}}
+		h := &handler{app: a, spec: consume.Spec{Name: name, Settings: a.cfg.Handler, BreakerThreshold: consume.DefaultBreakerThreshold}}
 		for _, part := range parts {
 			part(h)
 		}
@@ -56,6 +57,8 @@ func (h *handler) build() (err error) {
 		h.spec.BatchSize = usualBatchSize
 	}
 	switch {
+	case len(h.mistakes) > 0:
+		return errors.Join(h.mistakes...)
 	case slices.ContainsFunc(h.app.handlers, func(other *handler) bool { return other.spec.Name == h.spec.Name }):
 		return errors.New("the name is taken: give one Handle all its routes, or use two names")
 	case len(h.spec.Routes) == 0:

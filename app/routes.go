@@ -17,8 +17,8 @@ func route(r consume.Route) HandlerOption {
 // On has a handler call fn for each event of one kind. What fn writes in tx, the
 // events that it publishes and the record of the message commit together, once.
 //
-// An error from fn has the message tried again; [middleware.Permanent] and
-// [middleware.RetryAfter] say otherwise.
+// An error from fn has the message tried again; [Permanent], [RetryAfter] and
+// [PauseFor] say otherwise.
 //
 // A payload that does not decode is a dead letter. A record with no type header
 // counts as this kind, if the handler takes no other from the topic.
@@ -75,6 +75,32 @@ func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idemp
 		}
 		return produced, err
 	}})
+}
+
+// OnCallThen is [OnCall] for a call whose result is to be stored. No transaction is open
+// while call runs. Its result goes to store, in the transaction that records the message.
+//
+// If only store fails, its quick attempts do not call again. Once the message has been
+// parked, or after a crash, call runs again with the same idempotency key.
+func OnCallThen[T, R any](kind outbox.Definition[T], call func(ctx context.Context, idempotencyKey string, value T) (R, error),
+	store func(ctx context.Context, tx *Tx, value T, result R) error,
+) HandlerOption {
+	return func(h *handler) {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Call: func(d consume.Delivery) (consume.StoreFunc, error) {
+			value, err := decode(kind, d.Message)
+			if err != nil {
+				return nil, err
+			}
+			result, err := call(contextOf(d), d.ID, value)
+			if err != nil {
+				return nil, err
+			}
+			return func(d consume.Delivery) error {
+				ctx := contextOf(d)
+				return store(ctx, h.app.txOf(ctx), value, result)
+			}, nil
+		}})(h)
+	}
 }
 
 // OnMessage has a handler run a plain Watermill function for the messages of

@@ -151,12 +151,20 @@ func TestStopHandsOverEachHandlerAsSoonAsItIsIdle(t *testing.T) {
 	<-calling
 
 	sigterm()
-	testenv.Eventually(t, "the idle handler to leave its group", func() bool {
-		group := testenv.Value[string](t, r.db, `SELECT consumer_group FROM tailrace.handlers WHERE name = 'quick'`)
-		described, err := kadm.NewClient(r.kafka.Client(t)).DescribeGroups(t.Context(), group)
-		return err == nil && len(described[group].Members) == 0
-	})
+	testenv.Eventually(t, "the idle handler to leave its group", func() bool { return r.members("quick") == 0 })
 	finish()
 	require.NoError(t, stopped())
 	r.inbox("applied", 2)
+}
+
+// members counts those of a handler's consumer group, once it is stable or empty; else -1.
+func (r *rig) members(handler string) int {
+	group := testenv.Value[string](r, r.db, `SELECT coalesce(min(consumer_group), 'none') FROM tailrace.handlers WHERE name = $1`, handler)
+	client := r.kafka.Client(r)
+	defer client.Close()
+	described, err := kadm.NewClient(client).DescribeGroups(r.Context(), group)
+	if g := described[group]; err == nil && (g.State == "Stable" || g.State == "Empty") {
+		return len(g.Members)
+	}
+	return -1
 }

@@ -78,7 +78,9 @@ func (c *Collector) HandlerObserver(handler string) consume.Observer {
 		times[outcome] = c.process.handlerTime.WithLabelValues(handler, string(outcome))
 	}
 	return func(outcome consume.Outcome, messages int, took time.Duration) {
-		counts[outcome].Add(float64(messages))
+		if count, known := counts[outcome]; known {
+			count.Add(float64(messages))
+		}
 		if histogram, timed := times[outcome]; timed {
 			histogram.Observe(took.Seconds())
 		}

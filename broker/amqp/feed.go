@@ -26,6 +26,7 @@ func (r *reader) feed(ctx context.Context, channel *amqp091.Channel, deliveries 
 	defer acker.Wait()
 	defer stopAcking()
 	queue := r.scheduler.Open(r.spec.Concurrency, nil)
+	queue.Prefetch = prefetch
 	defer queue.Close()
 	for {
 		select {

@@ -19,9 +19,14 @@ func (h *Handler) DedupAfter(next message.HandlerFunc) message.HandlerFunc {
 		if due, err := h.isCallDue(ctx, job); !due {
 			return nil, err
 		}
-		ctx, produced, err := h.invoke(ctx, job, next, msg)
-		if err != nil {
+		calling := *job
+		calling.called = new(StoreFunc) // of this attempt, so that an abandoned one cannot set it later
+		ctx, produced, err := h.invoke(ctx, &calling, next, msg)
+		if job.attempts.call = err; err != nil {
 			return nil, err
+		}
+		if m.store = *calling.called; m.store != nil {
+			return nil, nil // Guard goes on to Dedup with it
 		}
 		var events store.PendingEvents
 		if err := h.consumer.outbox.Publish(context.WithoutCancel(ctx), &events, h.eventsOf(m, produced)...); err != nil {

@@ -16,7 +16,8 @@
 //	handler.go     the chain that every job goes through:
 //	poison.go        splits a failed batch, and parks what fails (failure.go, probation.go)
 //	retry.go         the quick attempts
-//	guard.go         waits at the gates (gate.go, connections.go), then times one attempt
+//	guard.go         waits at the gates, then times one attempt
+//	gate.go          pause.go, breaker.go (with probe.go), rate.go and connections.go
 //	dedup.go         the transaction with the inbox row; call.go is its form for outside calls,
 //	                 whose statements are shared through combiner.go
 //	invoke.go        runs the user's code, and abandons it if it ignores its timeout

@@ -21,6 +21,8 @@ type attempts struct {
 	failed   int
 	checked  bool // an outside call is known to be due
 	applied  bool
+	call     error // the result of the latest outside call
+	excused  bool  // they failed while the breaker was open, and do not count
 }
 
 func (a *attempts) add(err error) { a.failed, a.failures = a.failed+1, a.failures.With(err) }
@@ -44,11 +46,13 @@ func (h *Handler) fail(ctx context.Context, job *Job, cause error) error {
 	}
 	m, policy := job.first(), h.spec.Settings.Retry
 	p := &store.Parking{Parked: h.rowOf(m), Hold: m.hold.fence()}
-	p.Attempts, p.Errors = p.Attempts+job.attempts.failed, p.Errors.Join(job.attempts.failures)
+	if p.Errors = p.Errors.Join(job.attempts.failures); !job.attempts.excused {
+		p.Attempts += job.attempts.failed
+	}
 	if p.Crashes = 0; errors.Is(cause, errKillsProcess) {
 		p.Crashes = maxCrashes - 1
 	}
-	if p.Dead = isPermanent(cause) || p.Attempts >= policy.MaxAttempts; p.Dead {
+	if p.Dead = isPermanent(cause) || p.Attempts >= policy.MaxAttempts && !job.attempts.excused; p.Dead {
 		p.Copy = h.deadLetterCopy(&p.Parked)
 	} else {
 		requested, _ := requestedDelay(cause)

@@ -14,7 +14,8 @@ import (
 )
 
 // Guard makes one attempt: after the gates, within the handler's timeout, in a span
-// of its own, and with a panic turned into an error.
+// of its own, and with a panic turned into an error. It makes another after a pause
+// that the error asked for, and a second step to store a call's result.
 func (h *Handler) Guard(next message.HandlerFunc) message.HandlerFunc {
 	return h.step(func(ctx context.Context, job *Job, msg *message.Message) ([]*message.Message, error) {
 		if job.callsOutside() {
@@ -23,22 +24,47 @@ func (h *Handler) Guard(next message.HandlerFunc) message.HandlerFunc {
 				return nil, err
 			}
 		}
-		release, err := h.passGates(job)
-		if err != nil {
-			return nil, err
+		for {
+			wasCall := job.callsOutside()
+			produced, err := h.gatedAttempt(ctx, job, next, msg)
+			if pause, pauses := requestedPause(err); pauses {
+				h.pause.throttle(ctx, pause, err)
+			} else if err != nil || !wasCall || !job.storesResult() {
+				return produced, err
+			}
 		}
-		began := time.Now()
-		produced, err := h.attempt(ctx, job, next, msg)
-		var outcome Outcome
-		if job.attempts.applied {
-			outcome = Applied
-		} else if err != nil && !errors.Is(err, errOvertaken) && !isInfraError(ctx, job, err) {
-			outcome = Failed
-			h.observe(Failed, len(job.Messages), time.Since(began))
-		}
-		release(outcome)
-		return produced, err
 	})
+}
+
+func (h *Handler) gatedAttempt(ctx context.Context, job *Job, next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {
+	release, err := h.passGates(job)
+	if err != nil {
+		return nil, err
+	}
+	began := time.Now()
+	job.attempts.call = errNotRun
+	produced, err := h.attempt(ctx, job, next, msg)
+	if err != nil && (errors.Is(err, errOvertaken) || isInfraError(ctx, job, err)) {
+		if job.attempts.call != nil {
+			job.attempts.call = errNotRun
+		}
+		release(job.attempts.call)
+		return nil, err
+	}
+	release(job.attempts.call)
+	if err == nil {
+		return produced, nil
+	}
+	h.observe(Failed, len(job.Messages), time.Since(began))
+	_, pauses := requestedPause(err)
+	if callFailed := job.attempts.call != nil && !errors.Is(job.attempts.call, errNotRun); callFailed && !pauses && !isPermanent(err) && h.breaker.isOpen() {
+		// The provider is down, which is not the message's fault. A delay must be kept all the same.
+		if _, delayed := requestedDelay(err); !delayed && job.first().row == nil {
+			return nil, job.first().putOff()
+		}
+		job.attempts.excused = true
+	}
+	return nil, err
 }
 
 func (h *Handler) attempt(ctx context.Context, job *Job, next message.HandlerFunc, msg *message.Message) ([]*message.Message, error) {

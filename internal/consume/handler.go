@@ -33,6 +33,10 @@ type Spec struct {
 	// ParkedWorkers is the parked jobs that can run however busy the partitions are.
 	ParkedWorkers int
 
+	// The gates. Zero leaves one out.
+	Rate                          Rate
+	MaxInFlight, BreakerThreshold int
+
 	MessageID               func(*message.Message) string
 	Unordered, Serializable bool
 	PublishTopic            string
@@ -49,8 +53,11 @@ type Handler struct {
 	log      *slog.Logger
 	id       atomic.Int32 // 0 until it is known
 
-	gates []Gate
-	due   wait.Signal // parked rows may be due
+	gates   []Gate
+	pause   *pauseGate
+	breaker *breaker    // nil if it has none
+	recall  broadcast   // sends the jobs at the gates back to the first
+	due     wait.Signal // parked rows may be due
 
 	// Statements that many jobs share.
 	checks          *combiner[*check]
@@ -59,6 +66,7 @@ type Handler struct {
 	probationStarts *combiner[*store.Probation]
 	probationEnds   *combiner[string]
 	releases        *combiner[store.Hold]
+	throttles       *combiner[pauseError]
 	bookkeeping     *share
 
 	proven    sync.Map // by stream, the jobs that have passed probation
@@ -78,15 +86,14 @@ func (c *Consumer) Add(spec Spec) (*Handler, error) {
 		spec: spec, consumer: c, store: c.store, log: c.cfg.Logger.With("handler", spec.Name),
 		due: wait.NewSignal(), bookkeeping: c.connections.newShare(),
 	}
-	if len(spec.Routes) > 0 {
-		h.gates = append(h.gates, connectionGate{live: c.connections.newShare(), parked: c.connections.newShare()})
-	}
+	h.gates = h.newGates()
 	h.checks = newCombiner(h, h.checkAll)
 	h.calls = newCombiner(h, h.store.Inbox.RecordCalls)
 	h.parks = newCombiner(h, h.store.Inbox.Park)
 	h.probationStarts = newCombiner(h, h.startProbations)
 	h.probationEnds = newCombiner(h, h.store.Inbox.EndProbation)
 	h.releases = newCombiner(h, h.store.Inbox.Release)
+	h.throttles = newCombiner(h, h.storeThrottle)
 	c.handlers = append(c.handlers, h)
 	return h, nil
 }

@@ -34,7 +34,7 @@ func (h *Handler) invoke(ctx context.Context, job *Job, next message.HandlerFunc
 		ctx = cause.Of(ctx, first.ID, msg.Metadata)
 	}
 	inner := *job
-	inner.inHandler = true
+	inner.inHandler, inner.stores = true, first.store
 
 	var produced []*message.Message
 	err, returned := errExited, make(chan struct{})

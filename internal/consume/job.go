@@ -16,6 +16,8 @@ type Job struct {
 	open      context.Context
 	close     func()
 	partition *Partition
+	isOldest  bool // it was its partition's oldest ready message
+	spills    bool // its messages are only to be moved to the inbox
 
 	handler  *Handler
 	attempts *attempts // of this delivery
@@ -23,6 +25,9 @@ type Job struct {
 	// another message.
 	inHandler bool
 	run       *run // set inside dispatch
+	// called is where dispatch leaves the function that stores a call's result.
+	called *StoreFunc
+	stores StoreFunc // that function, in the attempts that run it
 }
 
 func newJob(p *Partition, messages []*Message) *Job {
@@ -38,8 +43,22 @@ func (j *Job) part(messages []*Message) *Job {
 	return &Job{Messages: messages, open: j.open, handler: j.handler, attempts: &attempts{}}
 }
 
-// callsOutside reports whether the job's route runs with no transaction open.
-func (j *Job) callsOutside() bool { return j.first().route != nil && j.first().route.Outside }
+// callsOutside reports whether the job's next step runs with no transaction open.
+func (j *Job) callsOutside() bool {
+	return j.first().route != nil && j.first().route.Outside && !j.storesResult()
+}
+
+// storesResult reports whether the job's call is made, and its result is yet to be stored.
+func (j *Job) storesResult() bool { return j.first().store != nil }
+
+// mayRetry ends when the job may make no further attempt. One that has a result to
+// store goes on into a stop, or its call would be made again.
+func (j *Job) mayRetry() context.Context {
+	if j.storesResult() {
+		return j.first().ctx
+	}
+	return j.open
+}
 
 // offer sends the job's first message to a router, and reports whether it was acked.
 func (j *Job) offer(ctx context.Context, router chan<- *message.Message) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/list"
 	"context"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -26,6 +27,11 @@ type Message struct {
 
 	original *message.Message // never handed to a user, so it is parked as it came
 	ctx      context.Context  // ends when work on it must stop
+
+	// Of an outside call.
+	store      StoreFunc // set once it has a result to store
+	callFailed atomic.Bool
+	deferred   atomic.Bool // the breaker has sent it back to its queue
 
 	// Of a message that came from the inbox.
 	row  *store.Parked

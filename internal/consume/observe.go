@@ -15,13 +15,19 @@ const (
 	Abandoned Outcome = "abandoned"
 	Parked    Outcome = "parked"
 	Dead      Outcome = "dead"
+
+	// Of the gates: an error has paused the handler, the breaker has opened, and
+	// messages have passed the rate limit.
+	Throttled     Outcome = "throttled"
+	BreakerOpened Outcome = "breaker_opened"
+	RateLimited   Outcome = "rate_limited"
 )
 
-// Outcomes lists them all.
+// Outcomes lists those of messages and attempts.
 var Outcomes = []Outcome{Applied, Duplicate, Held, Failed, Abandoned, Parked, Dead}
 
 // Observer is told how many messages had an outcome and, for Applied and Failed, how
-// long the attempt took. It is called from several goroutines.
+// long the attempt took; for RateLimited, the wait. It is called from several goroutines.
 type Observer func(outcome Outcome, messages int, took time.Duration)
 
 func (h *Handler) observe(outcome Outcome, messages int, took time.Duration) {

@@ -76,8 +76,8 @@ func (f *parkedSource) wanted() int {
 	s.mu.Lock()
 	full := 4 * s.workersOf(f.partition) * s.batchSize
 	s.mu.Unlock()
-	if wanted := full - int(f.inWork.Load()); wanted*4 >= full && f.partition.HasRoom() {
-		return min(wanted, maxTaken)
+	if wanted := full - int(f.inWork.Load()); wanted*4 >= full && f.partition.HasRoom() && f.handler.pause.left() <= 0 {
+		return f.handler.breaker.limitParked(min(wanted, maxTaken))
 	}
 	return 0
 }

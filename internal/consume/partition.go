@@ -36,6 +36,11 @@ type Partition struct {
 	bytes    int
 	resumeAt int // while it is full, the bytes at which it has room again
 	room     wait.Signal
+	// Prefetch is the most that the source hands over unfinished, if it has such a
+	// limit. Set it before the first Add.
+	Prefetch int
+
+	picks, oldestFailures int
 }
 
 // Open adds a partition, of which up to workers jobs run at once. It sends room
@@ -98,6 +103,11 @@ func (p *Partition) HasRoom() bool {
 	return p.resumeAt == 0
 }
 
+// isFull reports whether the source has stopped reading.
+func (p *Partition) isFull() bool {
+	return p.resumeAt > 0 || p.Prefetch > 0 && p.unfinished.Len() >= p.Prefetch
+}
+
 // Position returns the offset of the oldest record that is not finished, or end,
 // which must lie past all that have been added, if there is none.
 func (p *Partition) Position(end int64) int64 {
@@ -141,7 +151,7 @@ func (p *Partition) take(batchSize int) (messages []*Message) {
 
 // runsAlone is true of a message that would most likely spoil a batch.
 func (m *Message) runsAlone() bool {
-	return m.route == nil || m.row != nil && (m.row.Attempts > 0 || m.row.Crashes > 0)
+	return m.route == nil || m.ID == "" || m.row != nil && (m.row.Attempts > 0 || m.row.Crashes > 0)
 }
 
 // finish removes a job's messages, and returns all that have left the partition.

@@ -19,6 +19,9 @@ func (h *Handler) PoisonQueue(next message.HandlerFunc) message.HandlerFunc {
 		if err := h.identify(ctx); err != nil {
 			return nil, err
 		}
+		if job.spills {
+			return nil, h.parkHeld(ctx, job.Messages, h.parks.do)
+		}
 		q := &isolation{handler: h, ctx: ctx, next: next, msg: msg}
 		err := h.withProbation(ctx, job, q.run)
 		return q.produced, err

@@ -36,7 +36,7 @@ func (c *Consumer) keepPolling(stop context.Context) error {
 	}
 }
 
-// pollOnce wakes the handlers that have parked rows due, and returns when to look again.
+// pollOnce reads the pauses, wakes the handlers that have parked rows due, and returns when to look again.
 func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
 	ids := make([]int32, len(c.handlers))
 	for i, h := range c.handlers {
@@ -45,9 +45,15 @@ func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error)
 		}
 		ids[i] = h.id.Load()
 	}
+	began := time.Now()
+	pauses, err := c.store.Controls.Pauses(ctx, ids)
+	if err != nil {
+		return 0, err
+	}
 	dueIn, err := c.store.Inbox.NextDue(ctx, ids)
 	next = pollInterval
 	for _, h := range c.handlers {
+		h.pause.update(began, pauses[h.id.Load()])
 		if in, waiting := dueIn[h.id.Load()]; waiting && in <= 0 {
 			h.due.Send()
 		} else if waiting {

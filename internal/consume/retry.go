@@ -30,11 +30,11 @@ func (h *Handler) Retry(next message.HandlerFunc) message.HandlerFunc {
 			job.attempts.add(err)
 			failed := job.first().failedBefore() + job.attempts.failed
 			requested, _ := requestedDelay(err)
-			if isPermanent(err) || errors.Is(err, errTimedOut) || requested > maxQuickDelay || failed >= min(policy.QuickAttempts, policy.MaxAttempts) {
+			if isPermanent(err) || job.attempts.excused || errors.Is(err, errTimedOut) || requested > maxQuickDelay || failed >= min(policy.QuickAttempts, policy.MaxAttempts) {
 				return nil, err
 			}
-			if !wait.Sleep(job.open, max(wait.Backoff(policy.QuickDelay, policy.MaxDelay, failed), requested)) {
-				if errors.Is(job.open.Err(), context.Canceled) {
+			if !wait.Sleep(job.mayRetry(), max(wait.Backoff(policy.QuickDelay, policy.MaxDelay, failed), requested)) {
+				if errors.Is(job.mayRetry().Err(), context.Canceled) {
 					return nil, errStopping
 				}
 				return nil, err

@@ -12,17 +12,22 @@ import (
 	"github.com/tailrace-go/tailrace/internal/header"
 )
 
-// Route is what a handler does with one type of event on one topic. It has either
-// Handle or HandleBatch.
+// Route is what a handler does with one type of event on one topic. It has one of
+// Handle, HandleBatch and Call.
 type Route struct {
 	Topic string
 	Type  string // "" for every type
 	// Handle takes one message, and returns those to publish.
 	Handle      func(Delivery) ([]*message.Message, error)
 	HandleBatch func(context.Context, []Delivery) error
-	// Outside runs Handle with no transaction open.
+	// Call makes an outside call, and returns what stores its result.
+	Call func(Delivery) (StoreFunc, error)
+	// Outside runs Handle or Call with no transaction open.
 	Outside bool
 }
+
+// StoreFunc runs in the transaction that records a call's message.
+type StoreFunc func(Delivery) error
 
 // Delivery is a message as the user's middleware has left it, with its id in the inbox.
 type Delivery struct {
@@ -88,7 +93,7 @@ func (h *Handler) dispatch() message.HandlerFunc {
 	}
 	return func(carrier *message.Message) ([]*message.Message, error) {
 		job := *jobFrom(carrier.Context())
-		r := &run{ctx: carrier.Context(), outside: job.callsOutside()}
+		r := &run{ctx: carrier.Context(), outside: job.called != nil}
 		job.run = r
 		for i, m := range job.Messages {
 			r.begin(m, i == len(job.Messages)-1)
@@ -129,7 +134,8 @@ func watched(layer message.HandlerFunc) message.HandlerFunc {
 
 // callRoute is inside all of the user's middleware.
 func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, err error) {
-	r := jobFrom(msg.Context()).run
+	job := jobFrom(msg.Context())
+	r := job.run
 	r.mu.Lock()
 	if r.outside && r.failure != nil { // with no transaction, a middleware may try again
 		r.failure, r.handled = nil, nil
@@ -149,8 +155,13 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 	}
 	delivery := Delivery{m.ID, msg}
 	switch {
-	case r.outside && !route.Outside:
-		return nil, Permanent(errors.New("a middleware changed the type of an outside call's message to one that needs a transaction"))
+	case job.stores != nil:
+		return nil, job.stores(delivery)
+	case r.outside != route.Outside && (r.outside || route.Call != nil):
+		return nil, Permanent(errors.New("a middleware changed the message's type between an outside call and a transaction: set it with app.MessageType"))
+	case route.Call != nil:
+		*job.called, err = route.Call(delivery)
+		return nil, err
 	case route.Handle != nil:
 		return route.Handle(delivery)
 	case route != m.route:

@@ -27,6 +27,7 @@ type runner struct {
 func (h *Handler) newRunner(stop, work context.Context, fail func(error)) *runner {
 	w := &runner{handler: h, fail: fail, channels: map[string]channel{}}
 	w.scheduler = newScheduler(stop, h.spec.Concurrency, h.spec.BatchSize, h.parseTaken)
+	w.scheduler.breaker = h.breaker
 	w.parked = h.newParkedSource(work, w.scheduler)
 	w.reading, w.stopReading = context.WithCancel(work)
 	return w

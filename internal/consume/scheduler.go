@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"container/heap"
 	"context"
 	"sync"
 	"time"
@@ -26,9 +27,11 @@ type Scheduler struct {
 	concurrency, batchSize int
 	parse                  func(*message.Message) *Message // nil skips the record
 	changed                wait.Signal
+	breaker                *breaker // nil for none
 
 	mu         sync.Mutex
 	partitions []*Partition
+	turn       int
 	// parked is the partition of messages from the inbox. Besides its own workers, it
 	// gets those that the others leave idle.
 	parked *Partition
@@ -46,7 +49,7 @@ func (s *Scheduler) run(deliver func(*Job) bool) {
 	for job := s.next(); job != nil; job = s.next() {
 		workers.Go(func() {
 			finished := job.open.Err() == nil && deliver(job)
-			for !finished && wait.Sleep(job.open, redeliveryPause) {
+			for !finished && !job.first().deferred.Load() && wait.Sleep(job.open, redeliveryPause) {
 				finished = deliver(job)
 			}
 			s.done(job, finished)
@@ -60,8 +63,13 @@ func (s *Scheduler) next() *Job {
 		if job := s.tryNext(); job != nil {
 			return job
 		}
+		var probeDue <-chan time.Time
+		if s.breaker.isOpen() {
+			probeDue = time.After(offerGap / 2)
+		}
 		select {
 		case <-s.changed:
+		case <-probeDue:
 		case <-s.stop.Done():
 		}
 	}
@@ -71,11 +79,14 @@ func (s *Scheduler) next() *Job {
 func (s *Scheduler) tryNext() *Job {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, p := range s.partitions {
-		if len(p.ready) > 0 && p.running < s.workersOf(p) {
-			p.running++
-			p.jobs.Add(1)
-			return newJob(p, p.take(s.batchSize))
+	for range s.partitions { // in turn, so that each gets to offer a probe
+		s.turn = (s.turn + 1) % len(s.partitions)
+		if p := s.partitions[s.turn]; len(p.ready) > 0 && p.running < s.workersOf(p) {
+			if job := s.pick(p); job != nil {
+				p.running++
+				p.jobs.Add(1)
+				return job
+			}
 		}
 	}
 	return nil
@@ -101,7 +112,14 @@ func (s *Scheduler) done(job *Job, finished bool) {
 	job.close()
 	s.mu.Lock()
 	p.running--
-	left := p.finish(job.Messages, finished)
+	p.noteResult(job, finished)
+	var left []*Message
+	if m := job.first(); m.deferred.Swap(false) && m.ctx.Err() == nil {
+		m.inJob = false
+		heap.Push(&p.ready, m)
+	} else {
+		left = p.finish(job.Messages, finished)
+	}
 	s.mu.Unlock()
 	s.changed.Send()
 	report(left, finished)

@@ -18,7 +18,7 @@ func TestSchedulerKeepsKeysInOrderAndNoWorkerIdle(t *testing.T) {
 		var unfinished []*Message // in order
 		s := newScheduler(t.Context(), workers, batchSize, func(msg *message.Message) *Message {
 			m := newMessage(msg)
-			m.route = routes[random.IntN(len(routes))]
+			m.ID, m.route = "id", routes[random.IntN(len(routes))]
 			unfinished = append(unfinished, m)
 			return m
 		})

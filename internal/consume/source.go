@@ -54,6 +54,7 @@ func (a acking) Feed(ctx context.Context, topic string, to *Scheduler) (<-chan s
 			}
 			if partitions[origin.Partition] == nil {
 				partitions[origin.Partition] = to.Open(workers, nil)
+				partitions[origin.Partition].Prefetch = 1 // it may be no more
 			}
 			partitions[origin.Partition].Add(Record{copyFor(WithOrigin(msg.Context(), origin), msg), func(finished bool) {
 				if finished {

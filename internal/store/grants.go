@@ -60,6 +60,7 @@ var Duties = []Duty{
 		on("inbox_seq", "USAGE"),
 		on("inbox_probation", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("handlers", "SELECT", "UPDATE"),
+		on("handler_controls", "SELECT", "INSERT", "UPDATE"),
 		on("handler_names", "SELECT", "INSERT", "UPDATE"),
 		on("handler_topics", "SELECT", "INSERT", "UPDATE"),
 	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_compare", "claim"))},
@@ -73,7 +74,7 @@ var Duties = []Duty{
 		on("inbox_probation", "SELECT", "DELETE"),
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
-		each("SELECT", "lease", "topics", "handlers", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
+		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
 	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention")},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),
@@ -82,6 +83,7 @@ var Duties = []Duty{
 		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
 		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold)"),
 		on("lease", "UPDATE (rewinds)"),
+		on("handler_controls", "INSERT", "UPDATE"),
 		on("topics", "UPDATE (forced)"),
 		// The time and the database user are left to their defaults, so neither can be forged.
 		on("audit", "INSERT (actor, action, target, reason, changed, ids)"),

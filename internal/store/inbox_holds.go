@@ -147,19 +147,17 @@ func (in *Inbox) Release(ctx context.Context, handler int32, holds []Hold) error
 
 // NextDue returns the time until each handler has a row due, for those that have any.
 func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]time.Duration, error) {
-	var rows []struct {
-		Handler int32
-		Seconds float64
-	}
-	err := in.db.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &rows, in.db.sql(`
-			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds FROM unnest($1::integer[]) AS handler, LATERAL (
-				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first`),
-			pq.Int32Array(handlers))
-	})
-	dueIn := make(map[int32]time.Duration, len(rows))
-	for _, row := range rows {
-		dueIn[row.Handler] = time.Duration(row.Seconds * float64(time.Second))
-	}
-	return dueIn, err
+	return in.db.secondsByHandler(ctx, `
+		SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds FROM unnest($1::integer[]) AS handler, LATERAL (
+			SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first`, handlers)
+}
+
+// Hurry makes parked messages due now, if they wait for their next attempt.
+func (in *Inbox) Hurry(ctx context.Context, handler int32, ids []string) error {
+	_, err := in.db.exec(ctx, `
+		UPDATE {schema}.inbox SET due_at = now() WHERE handler_id = $1 AND message_id = ANY (ARRAY (
+			SELECT message_id FROM {schema}.inbox
+			WHERE handler_id = $1 AND message_id = ANY ($2) AND (state = 'parked' AND running IS NULL AND due_at > now()) IS TRUE
+			FOR UPDATE SKIP LOCKED))`, handler, pq.StringArray(ids))
+	return err
 }

@@ -31,6 +31,7 @@ type Store struct {
 	Topics       *Topics
 	Inbox        *Inbox
 	Handlers     *Handlers
+	Controls     *Controls
 	Audit        *Audit
 	Debezium     *Debezium
 	Replication  *Replication
@@ -53,6 +54,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Topics:       topics,
 		Inbox:        &Inbox{db},
 		Handlers:     &Handlers{db},
+		Controls:     &Controls{db},
 		Audit:        &Audit{db},
 		Debezium:     &Debezium{db},
 		Replication:  &Replication{db},

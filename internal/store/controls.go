@@ -1,0 +1,70 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/lib/pq"
+
+	"github.com/tailrace-go/tailrace/internal/text"
+)
+
+// Controls is what holds each handler back: pauses, breakers and rate limits.
+type Controls struct{ db *DB }
+
+// Pauses returns how long each handler stays paused, a day at most, for those that are.
+func (c *Controls) Pauses(ctx context.Context, handlers []int32) (map[int32]time.Duration, error) {
+	return c.db.secondsByHandler(ctx, `
+		SELECT handler, seconds FROM (
+			SELECT handler_id AS handler, date_part('epoch', least(now() + interval '1 day', greatest(now(), throttled_until,
+				CASE WHEN paused_at IS NOT NULL THEN coalesce(paused_until, 'infinity') END)) - now()) AS seconds
+			FROM {schema}.handler_controls WHERE handler_id = ANY ($1::integer[])) pauses
+		WHERE seconds > 0`, handlers)
+}
+
+// secondsByHandler runs a query with the columns handler and seconds.
+func (db *DB) secondsByHandler(ctx context.Context, query string, handlers []int32) (map[int32]time.Duration, error) {
+	var rows []struct {
+		Handler int32
+		Seconds float64
+	}
+	err := db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &rows, db.sql(query), pq.Int32Array(handlers))
+	})
+	times := make(map[int32]time.Duration, len(rows))
+	for _, row := range rows {
+		times[row.Handler] = time.Duration(row.Seconds * float64(time.Second))
+	}
+	return times, err
+}
+
+// Throttle pauses a handler for d, unless its own errors have asked for longer.
+func (c *Controls) Throttle(ctx context.Context, handler int32, d time.Duration, cause error) error {
+	_, err := c.db.exec(ctx, `
+		INSERT INTO {schema}.handler_controls AS c (handler_id, throttled_until, throttle_error) VALUES ($1, now() + make_interval(secs => $2), $3)
+		ON CONFLICT (handler_id) DO UPDATE SET throttled_until = greatest(c.throttled_until, excluded.throttled_until), throttle_error = $3`,
+		handler, d.Seconds(), text.Clip(cause.Error(), maxErrorBytes))
+	return err
+}
+
+// ReportBreaker says for the next d that an instance's breaker is open. Zero says that it has closed.
+func (c *Controls) ReportBreaker(ctx context.Context, handler int32, d time.Duration, cause string) error {
+	_, err := c.db.exec(ctx, `
+		INSERT INTO {schema}.handler_controls AS c (handler_id, breaker_since, breaker_until, breaker_error)
+		VALUES ($1, now(), now() + make_interval(secs => $2), $3)
+		ON CONFLICT (handler_id) DO UPDATE SET breaker_until = excluded.breaker_until, breaker_error = $3,
+			breaker_since = CASE WHEN c.breaker_until > now() THEN c.breaker_since ELSE now() END`,
+		handler, d.Seconds(), text.Clip(cause, maxErrorBytes))
+	return err
+}
+
+// ReserveStarts reserves a stretch of a handler's rate limit, and returns the time until it begins.
+func (c *Controls) ReserveStarts(ctx context.Context, handler int32, stretch time.Duration) (time.Duration, error) {
+	// Lost in a crash, a reservation would be over before the server was back.
+	seconds, err := get[float64](ctx, c.db, `
+		INSERT INTO {schema}.handler_controls AS c (handler_id, next_start_at)
+		SELECT $1, clock_timestamp() + make_interval(secs => $2) FROM set_config('synchronous_commit', 'off', true)
+		ON CONFLICT (handler_id) DO UPDATE SET next_start_at = greatest(c.next_start_at, clock_timestamp()) + make_interval(secs => $2)
+		RETURNING date_part('epoch', next_start_at - clock_timestamp()) - $2`, handler, stretch.Seconds())
+	return time.Duration(seconds * float64(time.Second)), err
+}
