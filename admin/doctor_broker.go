@@ -111,7 +111,7 @@ func (d *doctor) checkReplication(context.Context) (string, error) {
 }
 
 func (d *doctor) checkSizes(context.Context) (string, error) {
-	const headers = 2048 // room for a key and the headers that Tailrace sets
+	const headers = 40 << 10 // the most that publishing accepts beside the payload
 	needed := int64(d.cfg.MaxPayloadBytes + headers)
 	for _, t := range d.topics {
 		if limit, known := t.setting("max.message.bytes"); known && t.sentTo && limit < needed {

@@ -17,11 +17,13 @@ import (
 // stored, and the transaction is still usable.
 var ErrRefused = errors.New("the outbox refused an event")
 
-// Limits in bytes. The SQL functions have the same ones.
+// The SQL functions have the same limits. An event that reaches all of them, with
+// the default largest payload, still fits Kafka's default max.message.bytes.
 const (
 	maxNameBytes    = 255
 	maxKeyBytes     = 1024
 	maxHeadersBytes = 32 << 10
+	maxHeaders      = 1000 // each takes some bytes on the wire beyond its name and value
 )
 
 // Event is one event to publish. Only Topic is required. [Definition.New] fills
@@ -101,6 +103,9 @@ func (e Event) row(from origin, maxPayload int) (*store.Event, error) {
 
 // ownHeaders returns the headers that have no column of their own.
 func ownHeaders(given map[string]string) (store.Headers, error) {
+	if len(given) > maxHeaders {
+		return nil, fmt.Errorf("there are over %d headers: move data into the payload", maxHeaders)
+	}
 	var own store.Headers
 	size := 0
 	for name, value := range given {

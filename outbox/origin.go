@@ -35,7 +35,12 @@ func originOf(ctx context.Context, service string) origin {
 
 func (o origin) trace(row *store.Event) {
 	row.Traceparent = o.traceparent
-	if o.tracestate != "" {
+	size := len(o.tracestate)
+	for name, value := range row.Headers {
+		size += len(name) + len(value)
+	}
+	// The state is optional, so it must not be why the broker refuses an event.
+	if o.tracestate != "" && size <= maxHeadersBytes {
 		if row.Headers == nil {
 			row.Headers = store.Headers{}
 		}

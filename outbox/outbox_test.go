@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"fmt"
 	"math"
 	"reflect"
 	"strconv"
@@ -98,6 +99,13 @@ func TestGoAndSQLRefuseTheSameEventsByName(t *testing.T) {
 	db, out := setUp(t)
 	long := func(n int) string { return strings.Repeat("x", n) }
 	headers := func(name, value string) outbox.Event { return outbox.Event{Topic: "t"}.WithHeader(name, value) }
+	many := func(count, bytes int) outbox.Event {
+		e := outbox.Event{Topic: "t", Headers: map[string]string{}}
+		for i := range count {
+			e.Headers[fmt.Sprintf("%04d", i)] = strings.Repeat(`"`, bytes-4)
+		}
+		return e
+	}
 	type trial struct {
 		event   outbox.Event
 		refusal string // "" if it is accepted
@@ -118,6 +126,11 @@ func TestGoAndSQLRefuseTheSameEventsByName(t *testing.T) {
 		{outbox.Event{Topic: "t", AggregateID: `'); DROP SCHEMA tailrace; --{schema}`}, ""},
 		{headers("", "v"), "no name"},
 		{headers("big", long(32<<10)), "over 32768 bytes"},
+		{headers("big", strings.Repeat("\n", 32<<10-3)), ""},
+		{headers("big", strings.Repeat("é", 16<<10-1)), "over 32768 bytes"},
+		{headers("big", long(32<<10-4)).WithHeader("causation_id", "c"), "over 32768 bytes"},
+		{many(1000, 32), ""},
+		{many(1001, 4), "over 1000 headers"},
 		{headers("correlation_id", long(256)), "over 255 bytes"},
 		{headers("ce_subject", "an extension of the user's"), ""},
 	}
@@ -143,7 +156,7 @@ func TestGoAndSQLRefuseTheSameEventsByName(t *testing.T) {
 		}
 	}
 	require.NoError(t, tx.Commit(), "refusals leave the transaction usable")
-	require.Equal(t, 3*3, stored(t, db))
+	require.Equal(t, 5*3, stored(t, db))
 }
 
 func TestWhatPostgreSQLWouldRefuseIsRefusedFirst(t *testing.T) {

@@ -1,0 +1,73 @@
+-- Publishing from SQL counts headers as Go does.
+
+-- The checks here are those of the Go publisher; a test holds the two together.
+CREATE OR REPLACE FUNCTION {schema}.publish_bytes(
+  topic text, aggregate_type text, aggregate_id text, event_type text,
+  payload bytea, content_type text, headers jsonb DEFAULT NULL
+) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  setting     text := nullif(current_setting('tailrace.max_payload_bytes', true), '');
+  max_payload integer := CASE WHEN setting IS NULL THEN 1000000
+                           WHEN setting ~ '^ *[0-9]+ *$' THEN least(setting::numeric, 33554432) END;
+  random_id   text := replace(gen_random_uuid()::text, '-', '');
+  -- UUID version 7: ids that grow with time keep the indexes on them cheap.
+  new_id      text := (lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0')
+                       || '7' || substr(random_id, 14))::uuid;
+  header      record;
+  own         jsonb;
+  count       integer := 0;
+  size        bigint := 0;
+  problem     text;
+BEGIN
+  problem := CASE
+    WHEN max_payload IS NULL THEN
+      format('tailrace.max_payload_bytes is %L: set it to a number of bytes, in digits alone', left(setting, 40))
+    WHEN topic IS NULL OR topic !~ '^[A-Za-z0-9._-]+$' OR length(topic) > 249 OR topic IN ('.', '..') THEN
+      format('topic %L is not legal: use 1 to 249 letters, digits, dots, underscores and hyphens, and not "." or ".."',
+        left(topic, 260))
+    WHEN octet_length(payload) > max_payload THEN
+      format('the payload has %s bytes, over the limit of %s: publish a reference to the data, or raise tailrace.max_payload_bytes',
+        octet_length(payload), max_payload)
+    WHEN aggregate_id = '' THEN 'aggregate_id is empty: pass NULL for an event with no key and no order'
+    WHEN octet_length(aggregate_id) > 1024 THEN 'aggregate_id is over 1024 bytes: use a shorter key'
+    WHEN octet_length(aggregate_type) > 255 THEN 'aggregate_type is over 255 bytes: use a shorter name'
+    WHEN octet_length(event_type) > 255 THEN 'event_type is over 255 bytes: use a shorter name'
+    WHEN octet_length(content_type) > 255 THEN 'content_type is over 255 bytes: use a shorter one'
+    WHEN jsonb_typeof(headers) NOT IN ('object', 'null') THEN 'headers is not a JSON object: write {"name": "value"}'
+  END;
+
+  IF problem IS NULL AND jsonb_typeof(headers) = 'object' THEN
+    FOR header IN SELECT key, value FROM jsonb_each(jsonb_strip_nulls(headers)) LOOP
+      count := count + 1;
+      size := size + octet_length(header.key) + octet_length(header.value #>> '{}');
+      problem := CASE
+        WHEN count > 1000 THEN 'there are over 1000 headers: move data into the payload'
+        WHEN size > 32768 THEN 'the headers are over 32768 bytes: move data into the payload'
+        WHEN header.key = '' THEN 'a header has no name: name it'
+        WHEN lower(header.key) IN ('_watermill_message_uuid', 'content-type', 'ce_id', 'ce_type', 'ce_source',
+            'ce_specversion', 'ce_time', 'ce_aggregatetype', 'ce_sequence', 'tailrace_headers') THEN
+          format('header %L is reserved: Tailrace sets it, so use another name', header.key)
+        WHEN jsonb_typeof(header.value) IN ('object', 'array') THEN
+          format('header %L is not a string, number or boolean: pass it as a string', header.key)
+        WHEN header.key IN ('correlation_id', 'causation_id', 'traceparent') AND octet_length(header.value #>> '{}') > 255 THEN
+          format('header %L is over 255 bytes: use a shorter value', header.key)
+      END;
+      EXIT WHEN problem IS NOT NULL;
+      CONTINUE WHEN header.key IN ('correlation_id', 'causation_id', 'traceparent');
+      own := coalesce(own, '{}') || jsonb_build_object(header.key, header.value #>> '{}');
+    END LOOP;
+  END IF;
+
+  IF problem IS NOT NULL THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'tailrace: ' || problem;
+  END IF;
+
+  INSERT INTO {schema}.outbox_events (id, topic, aggregate_type, aggregate_id, event_type, content_type,
+    correlation_id, causation_id, traceparent, headers, payload)
+  VALUES (new_id, topic, nullif(aggregate_type, ''), aggregate_id, nullif(event_type, ''), nullif(content_type, ''),
+    nullif(headers ->> 'correlation_id', ''), nullif(headers ->> 'causation_id', ''),
+    nullif(headers ->> 'traceparent', ''), own, payload);
+  RETURN new_id;
+END $$;
