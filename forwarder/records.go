@@ -42,7 +42,9 @@ func toRecords(events []*store.Event) []*broker.Record {
 		add(header.ID, e.ID)
 		add(header.Type, e.Type)
 		add(header.Source, e.Source)
-		add(header.SpecVersion, "1.0")
+		if e.Type != "" { // readers reject a CloudEvent that has no type
+			add(header.SpecVersion, "1.0")
+		}
 		add(header.Time, string(e.CreatedAt.UTC().AppendFormat(scratch[:0], timeLayout)))
 		add(header.ContentType, e.ContentType)
 		add(header.AggregateType, e.AggregateType)

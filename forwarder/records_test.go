@@ -3,11 +3,13 @@ package forwarder_test
 import (
 	"bytes"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/testenv"
@@ -46,6 +48,7 @@ func TestRecordKeepsTheContract(t *testing.T) {
 			require.EqualValues(t, codec, records[0].Attrs.CompressionType())
 
 			require.Nil(t, records[1].Value, "a tombstone")
+			require.NotContains(t, headersOf(records[1]), "ce_specversion", "with no type it is no CloudEvent")
 			require.Equal(t, []byte{}, records[2].Value)
 			require.Nil(t, records[2].Key)
 
@@ -92,9 +95,26 @@ func TestLargestPayloadsPassABrokerWithDefaultLimits(t *testing.T) {
 		events[i].Payload = append(bytes.Repeat([]byte("0"), 999_999), events[i].Payload...)
 		events[i].Headers = map[string]string{"h": string(bytes.Repeat([]byte("x"), 32<<10-1))}
 	}
-	r.publish(events...)
+	// Every limit at once, with a trace whose state would not fit as well.
+	full, name := &events[5], strings.Repeat("x", 255)
+	full.ID, full.Type, full.AggregateType, full.ContentType, full.AggregateID = name, name, name, name, strings.Repeat("k", 1024)
+	full.Headers = map[string]string{}
+	for i := range 1000 {
+		full.Headers[fmt.Sprintf("%04d", i)] = name[:28]
+	}
+	var state trace.TraceState
+	for i := range 32 {
+		state, _ = state.Insert(fmt.Sprint(name[:200], i), name)
+	}
+	traced := trace.ContextWithSpanContext(t.Context(),
+		trace.NewSpanContext(trace.SpanContextConfig{TraceID: trace.TraceID{1}, SpanID: trace.SpanID{1}, TraceState: state}))
+	out, err := outbox.New(r.cfg)
+	require.NoError(t, err)
+	tx := r.begin(events[:5]...)
+	require.NoError(t, out.Publish(outbox.WithCorrelationID(traced, name), tx, *full))
+	require.NoError(t, tx.Commit())
 	r.forward()
-	r.unsent(0)
+	testenv.Until(t, r.db, `SELECT count(*) = 0 FROM tailrace.events WHERE status = 'INIT'`)
 	r.arrivedInOrder(topic, 6)
 }
 
