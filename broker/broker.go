@@ -90,7 +90,8 @@ func (r *Record) Message(ctx context.Context) *message.Message {
 // Header is one header of a [Record]. Its bytes must not be changed.
 type Header struct{ Key, Value []byte }
 
-// Topic is a topic to create. Zero fields take the broker's defaults.
+// Topic is a topic to create. Zero fields take the broker's defaults, but on Kafka
+// at least 3 replicas and min.insync.replicas=2, where there are brokers enough.
 type Topic struct {
 	Name              string
 	Partitions        int

@@ -127,5 +127,5 @@ func TestTopicNamedTwiceIsCreatedAsFirstDeclared(t *testing.T) {
 		require.NoError(t, newBroker(t, cluster).CreateTopics(t.Context(), broker.Topic{Name: "a", Partitions: 2}, broker.Topic{Name: "a", Partitions: 5}))
 	}
 	require.Len(t, cluster.Fake.PartitionInfos("a"), 2)
-	require.EqualValues(t, 1, creations.Hits())
+	require.EqualValues(t, 2, creations.Hits(), "one request asks for the defaults, and one creates")
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
@@ -26,6 +27,11 @@ func TestLostLeaderAndMissingReplicasDelayEventsAndLoseNone(t *testing.T) {
 	cluster, server := testenv.ApacheKafka(t, servers.KafkaConfig{Brokers: 3, Properties: map[string]string{
 		"broker.session.timeout.ms": "10000", "replica.lag.time.max.ms": "30000",
 	}})
+	require.NoError(t, newBroker(t, cluster).CreateTopics(t.Context(), broker.Topic{Name: "declared"}))
+	declared := describe(t, cluster, "declared")
+	require.Equal(t, 3, declared.Replicas)
+	require.Equal(t, "2", declared.Config["min.insync.replicas"])
+
 	topic, strict := cluster.Topic(t, 1), cluster.Topic(t, 1, "min.insync.replicas=3")
 	s := newService(t, config.Kafka{Brokers: cluster.Addrs, Timeout: 2 * time.Second, MetadataRefresh: time.Hour})
 	// A follower's pending fetch takes one batch with it, even when it is frozen.
