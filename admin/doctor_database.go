@@ -24,13 +24,13 @@ func askOne[T any](ctx context.Context, s *store.Store, q store.Query) (row T, e
 
 func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 	s, err := askOne[struct {
-		Standby, Fsync      bool
-		FullPageWrites      bool     `json:"full_page_writes"`
-		SynchronousCommit   string   `json:"synchronous_commit"`
-		SynchronousStandbys string   `json:"synchronous_standbys"`
-		StandbySlots        int      `json:"standby_slots"`
-		HastyRoles          []string `json:"hasty_roles"`
-		Unlogged            []string
+		Standby, Fsync, Neon bool
+		FullPageWrites       bool     `json:"full_page_writes"`
+		SynchronousCommit    string   `json:"synchronous_commit"`
+		SynchronousStandbys  string   `json:"synchronous_standbys"`
+		StandbySlots         int      `json:"standby_slots"`
+		HastyRoles           []string `json:"hasty_roles"`
+		Unlogged             []string
 	}](ctx, d.store, store.ServerSettings())
 	if err != nil {
 		return "", err
@@ -42,10 +42,11 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 	if s.Standby {
 		d.problem("this server is a standby, where nothing can be published or mended", "point TAILRACE_DATABASE_URL at the primary")
 	}
-	if !s.Fsync {
+	// Neon's storage syncs the log, and keeps whole pages. The server's own disk is a cache.
+	if !s.Fsync && !s.Neon {
 		d.problem("fsync is off, so a crash of the machine can lose committed events", fmt.Sprintf(turnOn, "fsync"))
 	}
-	if !s.FullPageWrites {
+	if !s.FullPageWrites && !s.Neon {
 		d.warn("full_page_writes is off, which is safe only on storage that never tears a page", fmt.Sprintf(turnOn, "full_page_writes"))
 	}
 	if s.SynchronousCommit == "off" {

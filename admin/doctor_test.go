@@ -77,6 +77,14 @@ func TestDoctorPassesASoundServiceAndFindsEachFaultOfItsDatabase(t *testing.T) {
 	require.GreaterOrEqual(t, slot.RetainedBytes, slot.LagBytes)
 }
 
+func TestDoctorKnowsThatNeonsStorageDoesTheSyncing(t *testing.T) {
+	t.Parallel()
+	// The shared server has fsync and full_page_writes off, as Neon's has.
+	rigOn(t, testenv.DatabaseURL(t)).requireFindings("problem durability: fsync is off")
+	r := rigOn(t, testenv.DatabaseURL(t)+"&neon.timeline_id=b93d7329d4488763dfd47b0faa75e33d")
+	require.Empty(t, r.findings("durability"))
+}
+
 func TestDoctorFindsStuckWorkAndUnsoundTopics(t *testing.T) {
 	r := newRig(t).withKafka(testenv.FakeKafka(t))
 	small := r.smallTopic()
