@@ -91,6 +91,8 @@ func (a *App) start() error {
 	if a.consumes() && a.broker == nil {
 		a.mistakes = append(a.mistakes, errors.New("there are handlers, but TAILRACE_KAFKA_BROKERS (Config.Kafka.Brokers) is not set: "+
 			"set it, or set TAILRACE_ROLES to publisher"))
+	} else if a.broker == nil && a.forwarder == nil && len(a.cfg.Roles) == 0 {
+		a.mistakes = append(a.mistakes, a.checkNoBroker())
 	}
 	return errors.Join(a.mistakes...)
 }
