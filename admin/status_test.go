@@ -122,6 +122,30 @@ func TestTheEndOfAProducersTransactionIsNoLag(t *testing.T) {
 	r.await("a lag of the 2 records", func(s admin.Status) bool { return s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == 2 })
 }
 
+func TestAbortedRecordsAreNoLag(t *testing.T) {
+	r := newRig(t).withKafka(testenv.Kafka(t))
+	topic := r.kafka.Topic(t, 1)
+	r.subscribe("stock", topic)
+	producer := r.kafka.Client(t, kgo.TransactionalID(r.kafka.Name(t, "producer")), kgo.ProducerBatchCompression(kgo.NoCompression()))
+	transact := func(records, bytes int, end kgo.TransactionEndTry) {
+		require.NoError(t, producer.BeginTransaction())
+		for range records {
+			require.NoError(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Value: make([]byte, bytes)}).FirstErr())
+		}
+		require.NoError(t, producer.EndTransaction(t.Context(), end))
+	}
+	lagIs := func(n int64) {
+		t.Helper()
+		r.await("the lag", func(s admin.Status) bool { return s.Handlers[0].Lag != nil && *s.Handlers[0].Lag == n })
+	}
+	transact(10, 300_000, kgo.TryAbort) // more than one fetch takes
+	transact(1, 1, kgo.TryAbort)
+	lagIs(0)
+	transact(3, 1, kgo.TryCommit)
+	transact(2, 1, kgo.TryAbort)
+	lagIs(3)
+}
+
 func TestStatusAnswersWithoutLagWhileKafkaIsSilent(t *testing.T) {
 	cluster, proxy := testenv.ProxiedKafka(t)
 	r := newRig(t).withKafka(cluster)

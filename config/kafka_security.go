@@ -3,6 +3,9 @@ package config
 import (
 	"context"
 	"crypto/tls"
+	"errors"
+	"net/url"
+	"regexp"
 )
 
 // KafkaTLS is how connections to Kafka are encrypted. Setting any field turns
@@ -33,6 +36,13 @@ type KafkaSASL struct {
 	// broker ends a session, from several goroutines at once. It should keep a
 	// token until that is about to expire. Its error is logged.
 	Token func(ctx context.Context) (KafkaToken, error) `json:"-"`
+	// TokenFile takes the place of Token. It is read for each new connection.
+	TokenFile string
+	// TokenURL takes the place of Token too. It is an OAuth issuer's endpoint, which
+	// gives tokens for ClientID, ClientSecret and the optional Scope.
+	TokenURL, ClientID, ClientSecret, Scope string
+	// Extensions go with every token, each as name=value.
+	Extensions []string
 }
 
 // KafkaToken is a credential for OAUTHBEARER.
@@ -66,5 +76,29 @@ func (k *Kafka) securitySettings() []Setting {
 			[]SASLMechanism{SASLNone, SASLPlain, SASLScramSHA256, SASLScramSHA512, SASLOAuthBearer}, "how to authenticate"),
 		verbatim("KAFKA_SASL_USERNAME", "Kafka.SASL.Username", &k.SASL.Username, "user for PLAIN and SCRAM"),
 		password("KAFKA_SASL_PASSWORD", "Kafka.SASL.Password", &k.SASL.Password, "password for PLAIN and SCRAM"),
+		verbatim("KAFKA_SASL_TOKEN_FILE", "Kafka.SASL.TokenFile", &k.SASL.TokenFile, "file of a token for OAUTHBEARER, read for each new connection"),
+		plain("KAFKA_SASL_TOKEN_URL", "Kafka.SASL.TokenURL", &k.SASL.TokenURL, "OAuth endpoint that issues tokens for OAUTHBEARER", checkTokenURL),
+		verbatim("KAFKA_SASL_CLIENT_ID", "Kafka.SASL.ClientID", &k.SASL.ClientID, "client id for that endpoint"),
+		password("KAFKA_SASL_CLIENT_SECRET", "Kafka.SASL.ClientSecret", &k.SASL.ClientSecret, "client secret for that endpoint"),
+		verbatim("KAFKA_SASL_SCOPE", "Kafka.SASL.Scope", &k.SASL.Scope, "scopes to ask that endpoint for"),
+		list("KAFKA_SASL_EXTENSIONS", "Kafka.SASL.Extensions", &k.SASL.Extensions, "SASL extensions for OAUTHBEARER, as name=value,…", checkExtension),
 	}
+}
+
+func checkTokenURL(s string) (string, error) {
+	u, err := url.Parse(s)
+	if s != "" && (err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Hostname() == "" || u.User != nil) {
+		return s, errors.New("write it as https://host/path, with no user or password")
+	}
+	return s, nil
+}
+
+// extension is the form in RFC 7628.
+var extension = regexp.MustCompile(`^[A-Za-z]+=[!-~]+$`)
+
+func checkExtension(s string) (string, error) {
+	if !extension.MatchString(s) {
+		return s, errors.New("write each as name=value, with only letters in the name, such as logicalCluster=lkc-123")
+	}
+	return s, nil
 }

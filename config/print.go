@@ -99,7 +99,7 @@ func (k Kafka) Format(f fmt.State, verb rune) {
 type safeKafkaSASL KafkaSASL
 
 func (s KafkaSASL) safe() safeKafkaSASL {
-	s.Password = hide(s.Password)
+	s.Password, s.ClientSecret = hide(s.Password), hide(s.ClientSecret)
 	return safeKafkaSASL(s)
 }
 

@@ -7,6 +7,8 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -94,14 +96,21 @@ func (n *node) credentials(t *testing.T) {
 	trusting := config.KafkaTLS{CAFile: n.authority.CertFile}
 	overSASL := func(sasl config.KafkaSASL, says string) attempt { return attempt{at("SASL"), trusting, sasl, says} }
 	expired := unsignedToken(-time.Hour)
+	issuer := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprintf(w, `{"access_token": %q, "expires_in": 3600}`, unsignedToken(time.Hour))
+	}))
+	t.Cleanup(issuer.Close)
+	issued := config.KafkaSASL{Mechanism: config.SASLOAuthBearer, TokenURL: issuer.URL, ClientID: "shop", ClientSecret: password, Extensions: []string{"pool=p"}}
 	for name, a := range map[string]attempt{
-		"TLS":              {brokers: at("TLS"), tls: trusting},
-		"mutual TLS":       {brokers: at("MUTUAL"), tls: mutual(n.authority, n.authority.Issue(t, "shop"))},
-		"SASL without TLS": {brokers: at("CLEAR"), sasl: login(config.SASLPlain, password)},
-		"PLAIN":            overSASL(login(config.SASLPlain, password), ""),
-		"SCRAM-SHA-256":    overSASL(login(config.SASLScramSHA256, scramPassword), ""),
-		"SCRAM-SHA-512":    overSASL(login(config.SASLScramSHA512, scramPassword), ""),
-		"OAUTHBEARER":      overSASL(bearer(unsignedToken(time.Hour), nil), ""),
+		"TLS":               {brokers: at("TLS"), tls: trusting},
+		"mutual TLS":        {brokers: at("MUTUAL"), tls: mutual(n.authority, n.authority.Issue(t, "shop"))},
+		"SASL without TLS":  {brokers: at("CLEAR"), sasl: login(config.SASLPlain, password)},
+		"PLAIN":             overSASL(login(config.SASLPlain, password), ""),
+		"SCRAM-SHA-256":     overSASL(login(config.SASLScramSHA256, scramPassword), ""),
+		"SCRAM-SHA-512":     overSASL(login(config.SASLScramSHA512, scramPassword), ""),
+		"OAUTHBEARER":       overSASL(bearer(unsignedToken(time.Hour), nil), ""),
+		"an issuer's token": overSASL(issued, ""),
 
 		"a wrong authority":        {brokers: at("TLS"), tls: config.KafkaTLS{CAFile: stranger.CertFile}, says: "set TAILRACE_KAFKA_TLS_CA_FILE"},
 		"TLS at the broker only":   {brokers: at("TLS"), says: "set TAILRACE_KAFKA_TLS to true"},

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -26,6 +27,8 @@ type Client struct {
 	// sarama keeps histograms for each topic in it. With a registry for each
 	// connection, a hundred topics would take hundreds of megabytes.
 	metrics metrics.Registry
+	// emptySpans has, by place, the Span that is known to hold nothing for its group.
+	emptySpans sync.Map
 }
 
 // New checks cfg, which has been resolved, and the files that it names. It does
@@ -38,6 +41,7 @@ func New(cfg config.Kafka) (*Client, error) {
 	if err := errors.Join(err, checkSASL(cfg.SASL)); err != nil {
 		return nil, err
 	}
+	cfg.SASL.Token = tokenSource(cfg.SASL)
 	c := &Client{cfg: cfg, metrics: metrics.NewRegistry()}
 	if err := c.Config(context.Background()).Validate(); err != nil {
 		return nil, fmt.Errorf("the Kafka settings do not fit together: %w", err)

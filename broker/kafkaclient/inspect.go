@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -21,7 +22,7 @@ type Reader struct {
 // Lag counts the records that each group has yet to commit, over all its topics.
 // With an error it still has the groups that could be counted in full.
 func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, error) {
-	lag := map[string]int64{}
+	lag, deadline := map[string]int64{}, time.Now().Add(lookTime)
 	err := c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
 		spans, failed := map[string]map[int32]Span{}, map[string]bool{}
 		var errs []error
@@ -32,7 +33,7 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 				spans[r.Topic], err = Spans(client, admin, r.Topic)
 			}
 			if err == nil {
-				n, err = lagOf(ctx, client, admin, r, spans[r.Topic])
+				n, err = c.lagOf(ctx, client, admin, r, spans[r.Topic], deadline)
 			}
 			if lag[r.Group] += n; err != nil {
 				failed[r.Group] = true
@@ -50,7 +51,9 @@ func (c *Client) Lag(ctx context.Context, readers []Reader) (map[string]int64, e
 	return lag, err
 }
 
-func lagOf(ctx context.Context, client sarama.Client, admin sarama.ClusterAdmin, r Reader, spans map[int32]Span) (lag int64, err error) {
+func (c *Client) lagOf(ctx context.Context, client sarama.Client, admin sarama.ClusterAdmin,
+	r Reader, spans map[int32]Span, deadline time.Time,
+) (lag int64, err error) {
 	partitions := slices.Collect(maps.Keys(spans))
 	committed, err := admin.ListConsumerGroupOffsets(r.Group, map[string][]int32{r.Topic: partitions})
 	if err != nil && !errors.Is(err, sarama.ErrGroupIDNotFound) {
@@ -64,31 +67,10 @@ func lagOf(ctx context.Context, client sarama.Client, admin sarama.ClusterAdmin,
 			next = block.Offset
 		}
 		if left := (Span{First: max(next, span.First), End: span.End}); left.First < left.End {
-			lag += left.End - left.First - markersIn(ctx, client, r.Topic, p, left)
+			lag += c.backlog(ctx, client, place{r.Group, r.Topic, p}, left, deadline)
 		}
 	}
 	return lag, nil
-}
-
-// markersIn counts the markers of transactions in a short span. A consumer is never
-// given one, so at the end of a partition it would count as lag for ever. What
-// cannot be read counts as records.
-func markersIn(ctx context.Context, client sarama.Client, topic string, partition int32, span Span) (markers int64) {
-	const short = 4
-	if span.End-span.First > short {
-		return 0
-	}
-	leader, err := client.Leader(topic, partition)
-	if err != nil {
-		return 0
-	}
-	defer context.AfterFunc(ctx, func() { _ = leader.Close() })()
-	_, _ = fetch(leader, topic, partition, span.First, func(offset int64, _ *sarama.Record, marker bool) {
-		if marker && offset >= span.First && offset < span.End {
-			markers++
-		}
-	})
-	return markers
 }
 
 // Span is the offsets that a partition holds: from First to just before End.

@@ -45,7 +45,7 @@ func (c *Client) readBack(ctx context.Context, topic string, partition int32, of
 			if offset < next || offset >= span.End {
 				continue
 			}
-			if next, err = fetch(leader, topic, partition, offset, func(at int64, record *sarama.Record, _ bool) {
+			if next, err = fetch(leader, topic, partition, offset, func(at int64, record *sarama.Record) {
 				if _, wanted := slices.BinarySearch(offsets, at); wanted {
 					ids[at] = idOf(record)
 				}
@@ -79,10 +79,9 @@ func spanAt(leader *sarama.Broker, topic string, partition int32) (span Span, er
 	return span, nil
 }
 
-// fetch reads some batches from an offset on, and returns the offset after them. A
-// marker is the record that ends a producer's transaction.
+// fetch reads some batches from an offset on, and returns the offset after them.
 func fetch(leader *sarama.Broker, topic string, partition int32, from int64,
-	each func(offset int64, record *sarama.Record, marker bool),
+	each func(offset int64, record *sarama.Record),
 ) (next int64, err error) {
 	const version, fetchBytes, anyEpoch = 11, 1 << 20, -1 // a larger first batch comes whole
 	request := &sarama.FetchRequest{Version: version, MaxBytes: fetchBytes, SessionEpoch: -1}
@@ -111,7 +110,7 @@ func fetch(leader *sarama.Broker, topic string, partition int32, from int64,
 			break
 		}
 		for _, record := range batch.Records {
-			each(batch.FirstOffset+record.OffsetDelta, record, batch.Control)
+			each(batch.FirstOffset+record.OffsetDelta, record)
 		}
 		next = max(next, batch.LastOffset()+1)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
 
 	"github.com/IBM/sarama"
 	"github.com/xdg-go/scram"
@@ -17,15 +19,15 @@ func checkSASL(cfg config.KafkaSASL) error {
 	byToken := cfg.Mechanism == config.SASLOAuthBearer
 	byPassword := !byToken && cfg.Mechanism != config.SASLNone
 	switch {
-	case byToken && cfg.Token == nil:
-		return errors.New(mechanism + " is OAUTHBEARER, which needs a token provider: set Config.Kafka.SASL.Token in Go")
-	case !byToken && cfg.Token != nil:
-		return fmt.Errorf("there is a Config.Kafka.SASL.Token, but %s is %s: set it to OAUTHBEARER", mechanism, cfg.Mechanism)
+	case !byToken && (cfg.Token != nil || cfg.TokenFile+cfg.TokenURL+cfg.ClientID+cfg.ClientSecret+cfg.Scope != "" || len(cfg.Extensions) > 0):
+		return fmt.Errorf("there are settings for Kafka tokens, but %s is %s: set it to OAUTHBEARER", mechanism, cfg.Mechanism)
 	case byPassword && (cfg.Username == "" || cfg.Password == ""):
 		return fmt.Errorf("%s is %s: set both TAILRACE_KAFKA_SASL_USERNAME and TAILRACE_KAFKA_SASL_PASSWORD", mechanism, cfg.Mechanism)
 	case !byPassword && (cfg.Username != "" || cfg.Password != ""):
 		return fmt.Errorf("there is a Kafka username or password, but %s is %s: set it to PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
 			mechanism, cfg.Mechanism)
+	case byToken:
+		return checkTokenSource(cfg)
 	}
 	return nil
 }
@@ -72,10 +74,16 @@ func (p tokenProvider) Token() (*sarama.AccessToken, error) {
 	defer cancel()
 	token, err := p.cfg.SASL.Token(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("the token provider (Config.Kafka.SASL.Token) failed: %w", err)
+		return nil, fmt.Errorf("the token provider failed: %w", err)
 	}
 	if token.Value == "" {
-		return nil, errors.New("the token provider (Config.Kafka.SASL.Token) returned an empty token")
+		return nil, errors.New("the token provider returned an empty token")
 	}
-	return &sarama.AccessToken{Token: token.Value, Extensions: token.Extensions}, nil
+	extensions := map[string]string{}
+	for _, pair := range p.cfg.SASL.Extensions {
+		name, value, _ := strings.Cut(pair, "=")
+		extensions[name] = value
+	}
+	maps.Copy(extensions, token.Extensions)
+	return &sarama.AccessToken{Token: token.Value, Extensions: extensions}, nil
 }
