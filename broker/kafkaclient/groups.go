@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/IBM/sarama"
 )
@@ -17,6 +18,7 @@ var ErrGroupsHidden = errors.New("grant this client Describe on the cluster and 
 
 // Groups is the consumer groups that read a topic, and how far they have to get.
 type Groups struct {
+	owner  *Client
 	client sarama.Client
 	admin  sarama.ClusterAdmin
 	topic  string
@@ -29,7 +31,7 @@ type Groups struct {
 // adds the known ones, which may do neither yet, and runs fn on them.
 func (c *Client) WithGroups(ctx context.Context, topic string, known []Reader, fn func(*Groups) error) error {
 	return c.WithAdmin(ctx, func(client sarama.Client, admin sarama.ClusterAdmin) error {
-		g := &Groups{client: client, admin: admin, topic: topic, all: slices.Clone(known)}
+		g := &Groups{owner: c, client: client, admin: admin, topic: topic, all: slices.Clone(known)}
 		if err := g.checkVisible(); err != nil {
 			return err
 		}
@@ -131,7 +133,7 @@ func (g *Groups) MarkEnd(partitions int) (err error) {
 func (g *Groups) Behind(ctx context.Context) (names []string, err error) {
 	var behind []Reader
 	for _, r := range g.behind {
-		lag, err := lagOf(ctx, g.client, g.admin, r, g.spans)
+		lag, err := g.owner.lagOf(ctx, g.client, g.admin, r, g.spans, time.Now().Add(lookTime))
 		if err != nil {
 			return nil, groupError(r.Group, err)
 		}

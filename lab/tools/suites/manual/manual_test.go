@@ -117,6 +117,9 @@ func TestOnlyVariablesThatExistAreNamed(t *testing.T) {
 	// Those of the tests and the benchmark, and those that Kafka Connect reads.
 	others := regexp.MustCompile(`^TAILRACE_(TEST|BENCH|DEBEZIUM)_`)
 	for path, content := range files(t, ".md", ".yml", ".go", ".sql", ".html", ".properties") {
+		if strings.HasSuffix(path, "nobroker_test.go") {
+			continue // it mistypes them on purpose
+		}
 		for _, name := range regexp.MustCompile(`TAILRACE_[A-Z_]*[A-Z]\b`).FindAllString(content, -1) {
 			assert.True(t, slices.Contains(known, name) || others.MatchString(name), "%s names %s, which is no setting", path, name)
 		}
