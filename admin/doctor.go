@@ -142,6 +142,9 @@ func (d *doctor) checkEvents(status Status) string {
 }
 
 func (d *doctor) checkHandlers(status Status) string {
+	for _, w := range status.Waiting {
+		d.warn(w.cause(), w.fix())
+	}
 	for _, h := range status.Handlers {
 		list := "tailrace list --handler " + text.ShellWord(h.Handler)
 		if h.Dead > 0 {

@@ -26,6 +26,10 @@ type Status struct {
 	Slots    []SlotStatus    `json:"slots"`
 	// GrownTopics have partitions that the forwarder does not use yet.
 	GrownTopics []GrownTopic `json:"grown_topics"`
+	// Skipped, Waiting and Moved tell of the handlers' routes.
+	Skipped []SkippedType  `json:"skipped,omitempty"`
+	Waiting []AwaitedRoute `json:"waiting,omitempty"`
+	Moved   []MovedRoute   `json:"moved,omitempty"`
 	// BrokerTrouble is why the broker could not give some handler's lag.
 	BrokerTrouble string `json:"broker_trouble,omitempty"`
 }

@@ -95,6 +95,9 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 	for _, h := range s.Handlers {
 		s.Parked, s.Held, s.Dead = s.Parked+h.Parked, s.Held+h.Held, s.Dead+h.Dead
 	}
+	if err := s.readRoutes(ctx, r); err != nil {
+		return err
+	}
 	if s.Slots, err = store.Rows[SlotStatus](ctx, r, store.ReplicationSlots()); err != nil {
 		return err
 	}

@@ -35,7 +35,8 @@ type App struct {
 	consumer   *consume.Consumer
 	operations *operations
 
-	running chan struct{}
+	running   chan struct{}
+	announcer announcer
 
 	mu       sync.Mutex
 	started  bool
@@ -199,7 +200,10 @@ func (a *App) wire(method string, change func() error) {
 // Publish stores events in a transaction of the caller's own. The forwarder finds
 // them at its next poll; after [App.InTx] it looks at once.
 func (a *App) Publish(ctx context.Context, tx outbox.Tx, events ...outbox.Event) error {
-	return a.outbox.Publish(ctx, tx, events...)
+	if err := a.outbox.Publish(ctx, tx, events...); err != nil {
+		return err
+	}
+	return a.announce(ctx, tx, events)
 }
 
 func (a *App) nudge() {

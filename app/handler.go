@@ -18,6 +18,7 @@ type handler struct {
 	app         *App
 	spec        consume.Spec
 	formerNames []string
+	movedFrom   []string
 	fromNow     bool
 	mistakes    []error // in its options
 
@@ -46,8 +47,8 @@ func (a *App) Handle(name string, parts ...HandlerOption) {
 }
 
 // Retire says that handlers are gone for good. It is needed only when a new
-// handler or route appears on the same topic in the same deploy, which would
-// otherwise be refused as an undeclared rename or move.
+// handler or route then appears on one of their topics, which would otherwise be
+// refused as an undeclared rename or move.
 func (a *App) Retire(names ...string) {
 	a.wire("Retire", func() error { a.retired = append(a.retired, names...); return nil })
 }
@@ -79,26 +80,16 @@ func (h *handler) build() (err error) {
 			return errors.New("OnCall cannot share a batch's transaction: give it a handler of its own")
 		}
 	}
+	if err := h.checkChanges(); err != nil {
+		return err
+	}
 	cfg, err := config.Config{Handler: h.spec.Settings}.Resolve()
 	if bad, ok := errors.AsType[*config.SettingError](err); ok {
 		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Handler."), bad.Err)
 	}
 	h.spec.Settings, h.spec.ParkedWorkers = cfg.Handler, 4
 	h.spec.Observe = h.app.operations.metrics.HandlerObserver(h.spec.Name)
+	h.spec.ObserveSkips = h.app.operations.metrics.SkipObserver(h.spec.Name)
 	h.built, err = h.app.consumer.Add(h.spec)
 	return err
-}
-
-// types returns the event types that the handler takes from each topic, nil for all.
-func (h *handler) types() map[string][]string {
-	types := map[string][]string{}
-	for _, r := range h.spec.Routes {
-		types[r.Topic] = append(types[r.Topic], r.Type)
-	}
-	for topic, list := range types {
-		if slices.Contains(list, "") {
-			types[topic] = nil
-		}
-	}
-	return types
 }

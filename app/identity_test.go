@@ -77,8 +77,8 @@ func TestDoubtfulIdentityIsRefusedWithTheFix(t *testing.T) {
 	require.ErrorContains(t, r.registers(handle("mail", app.RenamedFrom("stock"))), "cannot be joined")
 	require.ErrorContains(t, r.registers(func(a *app.App) { handle("stock")(a); handle("next", app.RenamedFrom("stock"))(a) }), "names of one handler")
 	require.NoError(t, r.registers(func(a *app.App) { handle("stock")(a); handle("sms")(a); a.Retire("mail") }))
-	require.NoError(t, r.registers(handle("stock")), "a handler may be removed")
-	require.NoError(t, r.registers(func(a *app.App) { handle("stock")(a); handle("push")(a) }), "and another added in a later deploy")
+	require.NoError(t, r.registers(handle("sms")), "a handler may be removed")
+	require.NoError(t, r.registers(func(a *app.App) { handle("sms")(a); handle("push")(a) }), "and another added in a later deploy")
 
 	r.cfg.Service = "billing"
 	require.NoError(t, r.registers(handle("invoices")), "another service's handlers have not vanished")

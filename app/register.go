@@ -13,14 +13,19 @@ import (
 // apply messages twice or skip them. The error says how to declare what is meant.
 var ErrHandlerIdentity = errors.New("a handler's identity is in doubt")
 
-// register records the handlers, and returns their registrations in their order.
-func (a *App) register(ctx context.Context) ([]*store.Registration, error) {
-	set := make([]*store.Registration, len(a.handlers))
-	for i, h := range a.handlers {
-		set[i] = &store.Registration{Name: h.spec.Name, Types: h.types(), FromNow: h.fromNow}
+// register records the handlers. The version has their registrations in their order,
+// and then those of handlers that are gone but whose consumer groups still serve a route.
+func (a *App) register(ctx context.Context) (*store.Version, error) {
+	v := &store.Version{Service: a.cfg.Service, Retired: a.retired}
+	for _, h := range a.handlers {
+		r := &store.Registration{Name: h.spec.Name, Dropped: h.spec.Dropped, Types: store.TopicTypes{}, FromNow: h.fromNow}
+		for _, route := range h.spec.Routes {
+			r.Routes = append(r.Routes, store.Route{RouteKey: keyOf(route)})
+		}
+		v.Handlers = append(v.Handlers, r)
 	}
-	err := a.store.Handlers.Register(ctx, a.cfg.Service, set, func(service string, known []store.KnownName) error {
-		if err := a.identify(set, service, known); err != nil {
+	err := a.store.Handlers.Register(ctx, v, func(names []store.KnownName, routes []store.KnownRoute) error {
+		if err := (&deploy{Version: v, handlers: a.handlers, names: names, routes: routes}).plan(); err != nil {
 			return fmt.Errorf("%w: %w", ErrHandlerIdentity, err)
 		}
 		return nil
@@ -28,14 +33,23 @@ func (a *App) register(ctx context.Context) ([]*store.Registration, error) {
 	if err != nil && !errors.Is(err, ErrHandlerIdentity) {
 		return nil, fmt.Errorf("register the handlers: %w", err)
 	}
-	return set, err
+	a.announcer.registered.Store(err == nil)
+	return v, err
 }
 
-// identify finds which known handler each of set is.
-func (a *App) identify(set []*store.Registration, service string, known []store.KnownName) (err error) {
+// deploy is a version that is starting, and all that has run before it.
+type deploy struct {
+	*store.Version
+	handlers []*handler
+	names    []store.KnownName
+	routes   []store.KnownRoute
+}
+
+// plan finds which known handler each registration is, and where each route is read.
+func (d *deploy) plan() (err error) {
 	taken := map[int32]string{}
-	for i, r := range set {
-		if r.Handler, err = a.handlers[i].identity(service, known); err != nil {
+	for i, r := range d.Handlers {
+		if r.Handler, err = d.handlers[i].identity(d.Service, d.names); err != nil {
 			return err
 		}
 		if other, twice := taken[r.Handler]; twice && r.Handler != 0 {
@@ -43,57 +57,87 @@ func (a *App) identify(set []*store.Registration, service string, known []store.
 		}
 		taken[r.Handler] = r.Name
 	}
-	for _, old := range known {
-		_, present := taken[old.Handler]
-		if old.Current && lastRanIn(old, service) && (present || !slices.Contains(a.retired, old.Name)) {
-			if err := checkSuccessors(old, set, known); err != nil {
-				return err
+	if err := d.placeRoutes(); err != nil {
+		return err
+	}
+	if !d.IsNew { // it has passed before, so this is a restart or a rollback
+		return nil
+	}
+	for _, old := range d.routes {
+		if err := d.checkSuccessors(old); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// registration returns that of a known handler, or nil if the version lacks it.
+func (d *deploy) registration(handler int32) *store.Registration {
+	if i := slices.IndexFunc(d.Handlers, func(r *store.Registration) bool { return r.Handler == handler }); i >= 0 {
+		return d.Handlers[i]
+	}
+	return nil
+}
+
+// latestName returns the zero name for a handler that is new.
+func (d *deploy) latestName(handler int32) store.KnownName {
+	if i := slices.IndexFunc(d.names, func(k store.KnownName) bool { return k.Handler == handler && k.Latest }); i >= 0 {
+		return d.names[i]
+	}
+	return store.KnownName{}
+}
+
+// isGivenUp reports whether the version declares that a route is gone for good.
+func (d *deploy) isGivenUp(old store.KnownRoute) bool {
+	if r := d.registration(old.Handler); r != nil && len(r.Routes) > 0 {
+		return slices.Contains(r.Dropped, old.RouteKey)
+	}
+	return slices.ContainsFunc(d.names, func(k store.KnownName) bool { return k.Handler == old.Handler && slices.Contains(d.Retired, k.Name) })
+}
+
+// tookBefore reports whether a handler's consumer group has had a type already.
+func (d *deploy) tookBefore(handler int32, key store.RouteKey) bool {
+	return d.latestName(handler).Types.Takes(key) || slices.ContainsFunc(d.routes, func(k store.KnownRoute) bool {
+		return k.Inbox == handler && !k.Dropped && k.Topic == key.Topic && (k.Type == key.Type || k.Type == "")
+	})
+}
+
+// checkSuccessors refuses a version in which another handler seems to take over a
+// route undeclared. It has an inbox of its own, so it would apply the messages again.
+func (d *deploy) checkSuccessors(old store.KnownRoute) error {
+	name, kept := d.latestName(old.Handler), d.registration(old.Inbox)
+	if old.Dropped || !name.LastRanIn(d.Service) || d.isGivenUp(old) {
+		return nil
+	}
+	for _, r := range d.Handlers {
+		types, reads := r.Types[old.Topic]
+		if reads && kept == nil && r.Handler == 0 {
+			return fmt.Errorf("%[1]q is new on topic %[2]s, and %[3]q is gone from it. "+
+				"If it was renamed, add app.RenamedFrom(%[3]q), or it would apply every message again. "+
+				"After a split or a merge, add app.MovedFrom(%[3]q). "+
+				"If %[3]q is gone for good, call Retire(%[3]q). "+
+				"If %[3]q runs in another program, give each program its own TAILRACE_SERVICE", r.Name, old.Topic, name.Name)
+		}
+		for _, t := range append(slices.Clone(types), old.Type) {
+			key := store.RouteKey{Topic: old.Topic, Type: t}
+			isLost := (t == old.Type || old.Type == "") && (kept == nil || !kept.Types.Takes(key))
+			if isLost && r.Types.Takes(key) && !d.tookBefore(r.Handler, key) {
+				return d.undeclaredMove(old, t, r)
 			}
 		}
 	}
 	return nil
 }
 
-// checkSuccessors refuses a set in which another handler seems to take over old's
-// work. It has an inbox of its own, so it would apply old's messages again.
-func checkSuccessors(old store.KnownName, set []*store.Registration, known []store.KnownName) error {
-	var kept map[string][]string // nil if old is gone
-	if i := slices.IndexFunc(set, func(r *store.Registration) bool { return r.Handler == old.Handler }); i >= 0 {
-		kept = set[i].Types
+func (d *deploy) undeclaredMove(old store.KnownRoute, eventType string, to *store.Registration) error {
+	from := d.latestName(old.Handler).Name
+	giveUp := fmt.Sprintf("call Retire(%q)", from)
+	if r := d.registration(old.Handler); r != nil && len(r.Routes) > 0 {
+		giveUp = fmt.Sprintf("add app.Dropped(%q, %q) to %q", old.Topic, old.Type, r.Name)
 	}
-	for _, r := range set {
-		var before map[string][]string
-		if i := slices.IndexFunc(known, func(k store.KnownName) bool { return k.Handler == r.Handler }); i >= 0 {
-			before = known[i].Types
-		}
-		for topic, types := range r.Types {
-			if _, read := old.Types[topic]; read && kept == nil && r.Handler == 0 {
-				return fmt.Errorf("%[1]q is new on topic %[2]s, and %[3]q is gone from it. "+
-					"If it was renamed, add app.RenamedFrom(%[3]q), or it would apply every message again. "+
-					"If %[3]q is gone for good, call Retire(%[3]q). "+
-					"If %[3]q runs in another program, give each program its own TAILRACE_SERVICE", r.Name, topic, old.Name)
-			}
-			for _, t := range slices.Concat(types, old.Types[topic], []string{""}) {
-				if takes(old.Types, topic, t) && !takes(kept, topic, t) && takes(r.Types, topic, t) && !takes(before, topic, t) {
-					return fmt.Errorf("the route for type %[4]q of topic %[2]s has moved from %[3]q to %[1]q. "+
-						"If it does the same work, keep it in %[3]q: %[1]q does not know what has been applied, and a new handler "+
-						"starts from the oldest record unless it has app.FromNow. "+
-						"Only if it does other work, drop the old route in one deploy and add the new one in the next, "+
-						"or call Retire(%[3]q) if that handler is gone for good", r.Name, topic, old.Name, t)
-				}
-			}
-		}
-	}
-	return nil
-}
-
-func takes(types map[string][]string, topic, eventType string) bool {
-	list, reads := types[topic]
-	return reads && (list == nil || slices.Contains(list, eventType))
-}
-
-func lastRanIn(name store.KnownName, service string) bool {
-	return len(name.Services) > 0 && name.Services[len(name.Services)-1] == service
+	return fmt.Errorf("the route for type %[4]q of topic %[2]s has moved from %[3]q to %[1]q. "+
+		"If it does the same work, give its new handler app.MovedFrom(%[3]q) and a route for just that type, "+
+		"or it would apply the messages again. If it does other work, %[5]s", to.Name, old.Topic, from, eventType, giveUp)
 }
 
 // identity returns the id of the known handler that h is, or 0 if it is new.

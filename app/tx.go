@@ -20,21 +20,21 @@ import (
 type Tx struct {
 	*sqlx.Tx
 	conn      *sql.Conn
-	outbox    *outbox.Outbox
+	app       *App
 	published *atomic.Bool
 }
 
 // txOf returns the transaction of a handler's attempt.
 func (a *App) txOf(ctx context.Context) *Tx {
 	tx := consume.TxFrom(ctx)
-	return &Tx{tx.Tx.Tx, tx.Conn.Conn, a.outbox, &tx.Published}
+	return &Tx{tx.Tx.Tx, tx.Conn.Conn, a, &tx.Published}
 }
 
 // Publish stores events, in order, to be sent if the transaction commits. They
 // take their correlation, causation and trace from ctx.
 func (tx *Tx) Publish(ctx context.Context, events ...outbox.Event) error {
 	tx.published.Store(true)
-	return tx.outbox.Publish(ctx, tx.Tx, events...)
+	return tx.app.Publish(ctx, tx.Tx, events...)
 }
 
 // Conn is the connection that the transaction runs on. Its Raw method leads to
@@ -81,7 +81,7 @@ func (a *App) inTx(ctx context.Context, opts *sql.TxOptions, fn func(*Tx) error)
 		return errors.New("a second transaction inside a handler would commit once for each attempt: use the handler's own tx")
 	}
 	var published atomic.Bool
-	err := a.store.InTx(ctx, opts, func(tx store.Tx) error { return fn(&Tx{tx.Tx, tx.Conn.Conn, a.outbox, &published}) })
+	err := a.store.InTx(ctx, opts, func(tx store.Tx) error { return fn(&Tx{tx.Tx, tx.Conn.Conn, a, &published}) })
 	if err == nil && published.Load() {
 		a.nudge()
 	}

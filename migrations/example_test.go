@@ -42,6 +42,7 @@ func ExampleGrants() {
 	// GRANT USAGE ON SEQUENCE "tailrace".outbox_seq TO "checkout";
 	//
 	// -- To publish from SQL
+	// GRANT EXECUTE ON FUNCTION "tailrace".announce_route TO "checkout";
 	// GRANT EXECUTE ON FUNCTION "tailrace".publish TO "checkout";
 	// GRANT EXECUTE ON FUNCTION "tailrace".publish_bytes TO "checkout";
 }

@@ -14,7 +14,7 @@ import (
 type process struct {
 	published, refused, sends *prometheus.CounterVec
 	latency                   *latencies
-	outcomes                  *prometheus.CounterVec
+	outcomes, skipped         *prometheus.CounterVec
 	handlerTime               *prometheus.HistogramVec
 	housekeepingFailures      prometheus.Counter
 	topics                    topicLabels
@@ -34,6 +34,8 @@ func newProcess() *process {
 		latency:   &latencies{byTopic: map[string]*tally{}},
 		outcomes: counter("tailrace_handler_messages_total",
 			"Messages by outcome: applied, duplicate, held, error (one attempt), abandoned (a function that ignored its timeout), parked or dead.", "handler", "outcome"),
+		skipped: counter("tailrace_handler_skipped_messages_total",
+			"Messages that a handler had no route for. Types past its first 100 count as (other).", "handler", "topic", "type"),
 		handlerTime: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "tailrace_handler_duration_seconds", Help: "Time of one attempt at a message or a batch, by outcome: applied or error.",
 			Buckets: buckets[:15],
@@ -45,7 +47,7 @@ func newProcess() *process {
 }
 
 func (p *process) collectors() []prometheus.Collector {
-	return []prometheus.Collector{p.published, p.refused, p.sends, p.latency, p.outcomes, p.handlerTime, p.housekeepingFailures}
+	return []prometheus.Collector{p.published, p.refused, p.sends, p.latency, p.outcomes, p.skipped, p.handlerTime, p.housekeepingFailures}
 }
 
 // HousekeepingFailed counts one failed pass of housekeeping.
@@ -84,6 +86,13 @@ func (c *Collector) HandlerObserver(handler string) consume.Observer {
 		if histogram, timed := times[outcome]; timed {
 			histogram.Observe(took.Seconds())
 		}
+	}
+}
+
+// SkipObserver counts the messages that a handler skips.
+func (c *Collector) SkipObserver(handler string) consume.SkipObserver {
+	return func(topic, eventType string, messages int) {
+		c.process.skipped.WithLabelValues(handler, topic, eventType).Add(float64(messages))
 	}
 }
 

@@ -51,6 +51,9 @@ func renderStatus(out screen, s admin.Status) {
 		}
 		return []string{h.Handler, lag, number(h.Parked), number(h.Held), number(h.Dead), strings.TrimSpace(age(h.OldestHeldAge) + " " + h.OldestHeldID)}
 	}))
+	section("HANDLER|TOPIC|SKIPPED TYPE|MESSAGES|LAST", rowsOf(s.Skipped, func(k admin.SkippedType) []string {
+		return []string{k.Handler, k.Topic, k.Type, number(k.Messages), text.Roughly(s.At.Sub(k.LastAt)) + " ago"}
+	}))
 	section("SLOT|ACTIVE|LAG|RETAINED WAL|WAL STATUS", rowsOf(s.Slots, func(slot admin.SlotStatus) []string {
 		return []string{slot.Name, fmt.Sprint(slot.Active), text.Bytes(slot.LagBytes), text.Bytes(slot.RetainedBytes), slot.WALStatus}
 	}))
@@ -95,6 +98,12 @@ func statusNotes(s admin.Status) (notes []string) {
 	for _, g := range s.GrownTopics {
 		notes = append(notes, fmt.Sprintf("Topic %s uses %d of its %d partitions. To keep keys in order, it has waited %s for %s. To end the wait: tailrace repartition %s",
 			g.Topic, g.PartitionsInUse, g.Partitions, text.Roughly(s.At.Sub(g.Since)), g.WaitingFor, text.ShellWord(g.Topic)))
+	}
+	for _, w := range s.Waiting {
+		notes = append(notes, w.String())
+	}
+	for _, m := range s.Moved {
+		notes = append(notes, m.String())
 	}
 	if s.BrokerTrouble != "" {
 		notes = append(notes, "Lag is unknown: "+s.BrokerTrouble)

@@ -190,7 +190,7 @@ func (b *breaker) report(ctx context.Context) {
 		lasts = 3*reportEvery + b.handler.spec.Settings.Timeout + b.handler.spec.Settings.Retry.MaxDelay*6/5
 	}
 	b.mu.Unlock()
-	if err := b.handler.store.Controls.ReportBreaker(ctx, b.handler.id.Load(), lasts, cause); err != nil {
+	if err := b.handler.store.Controls.ReportBreaker(ctx, b.handler.controlID(), lasts, cause); err != nil {
 		b.handler.log.Debug("cannot report the breaker's state", "error", err)
 	}
 }

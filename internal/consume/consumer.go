@@ -42,6 +42,10 @@ type Subscription struct {
 	Handler *Handler
 	ID      int32
 	Topics  map[string]message.Subscriber
+	// Peers are the other handlers that have routes with this id and these subscribers.
+	Peers []*Handler
+	// Version is the number that the registration has given to this process's routes.
+	Version int32
 }
 
 // Hooks are how Run reports to its caller.
@@ -74,8 +78,8 @@ func (c *Consumer) Run(stop context.Context, subscriptions []Subscription, hooks
 
 	var all, draining sync.WaitGroup
 	for _, sub := range subscriptions {
-		sub.Handler.id.Store(sub.ID)
-		w := sub.Handler.newRunner(stop, work, fail)
+		join(append([]*Handler{sub.Handler}, sub.Peers...), sub.ID)
+		w := sub.Handler.newRunner(stop, work, sub.Version, fail)
 		for topic, subscriber := range sub.Topics {
 			w.subscribe(router, topic, subscriber)
 		}

@@ -24,6 +24,9 @@
 //	route.go         the user's middleware and functions
 //	parked.go      takes due rows from the inbox, as a second source for the scheduler
 //	               (poll.go finds them, hold.go fences them, drain.go serves a user's own router)
+//	unrouted.go    keeps what only another version has a route for, and skips the rest
+//	               (intake.go holds such a record back until that is known, skips.go counts)
+//	peers.go       handlers that share a consumer group, since a route has moved
 //
 // Packages app and middleware are the public ways in.
 package consume

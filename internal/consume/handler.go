@@ -42,6 +42,9 @@ type Spec struct {
 	PublishTopic            string
 	DeadLetters             *DeadLetters
 	Observe                 Observer
+	ObserveSkips            SkipObserver
+	// Dropped are routes that an earlier version had, and that are gone for good.
+	Dropped []store.RouteKey
 }
 
 // Handler is the chain of one handler. Each step is Watermill middleware, and also
@@ -53,11 +56,18 @@ type Handler struct {
 	log      *slog.Logger
 	id       atomic.Int32 // 0 until it is known
 
+	self      int32      // its own, if its routes use the id of another handler
+	peers     []*Handler // those with its id, itself among them
+	routes    []*Route   // of all its peers
+	elsewhere []*Route   // of its other parts
+	versions  *versions  // set on the first of peers while they run
+
 	gates   []Gate
 	pause   *pauseGate
-	breaker *breaker    // nil if it has none
-	recall  broadcast   // sends the jobs at the gates back to the first
-	due     wait.Signal // parked rows may be due
+	breaker *breaker                        // nil if it has none
+	recall  broadcast                       // sends the jobs at the gates back to the first
+	due     wait.Signal                     // parked rows may be due
+	awaited atomic.Pointer[[]store.Awaited] // the routes that rows wait for, and that it has
 
 	// Statements that many jobs share.
 	checks          *combiner[*check]
@@ -86,6 +96,7 @@ func (c *Consumer) Add(spec Spec) (*Handler, error) {
 		spec: spec, consumer: c, store: c.store, log: c.cfg.Logger.With("handler", spec.Name),
 		due: wait.NewSignal(), bookkeeping: c.connections.newShare(),
 	}
+	h.peers, h.routes = []*Handler{h}, spec.Routes
 	h.gates = h.newGates()
 	h.checks = newCombiner(h, h.checkAll)
 	h.calls = newCombiner(h, h.store.Inbox.RecordCalls)

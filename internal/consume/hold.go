@@ -95,7 +95,7 @@ func (s *holds) renew(ctx context.Context, h *Handler) {
 		return
 	}
 	began := time.Now()
-	renewed, err := h.store.Inbox.Renew(ctx, h.id.Load(), old, h.spec.Settings.Timeout+grace)
+	renewed, err := h.store.Inbox.Renew(ctx, h.id.Load(), old, h.holdTime())
 	if err != nil {
 		h.log.Debug("cannot renew the holds on parked messages", "error", err)
 	}

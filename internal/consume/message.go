@@ -21,7 +21,12 @@ type Message struct {
 	given     identity
 	reusesID  bool // a different message of its topic has its id, which should be unique
 	eventType string
-	route     *Route // nil on a user's own router, and where no route fits
+	route     *Route   // nil on a user's own router, and where no route fits
+	handler   *Handler // the peer that has the route
+	// unrouted is set if this version takes no such type. looksBefore then counts the
+	// looks at other versions' routes that had begun when it was read.
+	unrouted    bool
+	looksBefore int64
 	// publishTopic is where a user's own router sends what the handler returns.
 	publishTopic string
 
@@ -61,18 +66,6 @@ func (h *Handler) parse(msg *message.Message) *Message {
 	m.route, _ = h.routeFor(m.Topic, event.Type) // dispatch reports the error
 	if m.queue == "" {
 		m.queue = m.ID // so that a repeat does not run beside its original
-	}
-	return m
-}
-
-// parseTaken is parse for a live record. It returns nil for a type that the handler
-// skips, which costs no database work.
-func (h *Handler) parseTaken(msg *message.Message) *Message {
-	m := h.parse(msg)
-	if m.route == nil {
-		if _, err := h.routeFor(m.Topic, m.eventType); err == errNoRoute { //nolint:errorlint // it is never wrapped
-			return nil
-		}
 	}
 	return m
 }

@@ -76,15 +76,28 @@ func (f *parkedSource) wanted() int {
 	s.mu.Lock()
 	full := 4 * s.workersOf(f.partition) * s.batchSize
 	s.mu.Unlock()
-	if wanted := full - int(f.inWork.Load()); wanted*4 >= full && f.partition.HasRoom() && f.handler.pause.left() <= 0 {
-		return f.handler.breaker.limitParked(min(wanted, maxTaken))
+	if wanted := full - int(f.inWork.Load()); wanted*4 >= full && f.partition.HasRoom() {
+		return min(wanted, maxTaken)
 	}
 	return 0
 }
 
-// take adds one round of due rows to the scheduler.
+// take adds one round of rows to the scheduler: those that have waited for this
+// instance's routes, and those that are due.
 func (f *parkedSource) take(stop context.Context) error {
-	h, keys := f.handler, f.wanted()
+	if awaited := f.handler.awaited.Load(); awaited != nil {
+		for _, route := range *awaited {
+			if err := f.takeRows(stop, &route); err != nil {
+				return err
+			}
+		}
+	}
+	return f.takeRows(stop, nil)
+}
+
+func (f *parkedSource) takeRows(stop context.Context, awaited *store.Awaited) error {
+	h := f.handler
+	keys, filter := h.limitParked(f.wanted())
 	if keys == 0 {
 		return nil
 	}
@@ -96,7 +109,8 @@ func (f *parkedSource) take(stop context.Context) error {
 	defer cancel()
 	began, token, locked := time.Now(), rand.Int64(), lastTry.TryLock()
 	runs, err := h.store.Inbox.Take(ctx, h.id.Load(), store.Take{
-		Token: token, For: h.spec.Settings.Timeout + grace, Keys: keys, LastTryAt: maxCrashes - 1, LastTry: locked,
+		Token: token, For: h.holdTime(), Awaited: awaited, Filter: filter, Keys: keys,
+		LastTryAt: maxCrashes - 1, LastTry: locked,
 	})
 	h.bookkeeping.release()
 
@@ -133,7 +147,7 @@ func (h *Handler) resume(ctx context.Context, row *store.Parked, held *hold) *Me
 	if row.Headers != nil {
 		msg.Metadata = message.Metadata(row.Headers)
 	}
-	m := h.parse(msg)
+	m := h.parseShared(msg)
 	m.ID, m.publishTopic, m.row, m.hold, m.queue = row.ID, row.PublishTopic, row, held, held.queue()
 	m.given = identity{id: row.ID, fingerprint: row.Fingerprint}
 	return m

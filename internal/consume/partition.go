@@ -28,6 +28,8 @@ type Partition struct {
 
 	running    int
 	ready      byArrival
+	loads      map[*Handler]*peerLoad
+	intake     []*Message          // not yet in their keys' queues
 	last       map[string]*Message // the end of each key's queue
 	unfinished list.List           // in order of arrival
 	arrivals   uint64
@@ -46,7 +48,8 @@ type Partition struct {
 // Open adds a partition, of which up to workers jobs run at once. It sends room
 // when [Partition.HasRoom] may have become true.
 func (s *Scheduler) Open(workers int, room wait.Signal) *Partition {
-	p := &Partition{scheduler: s, workers: max(workers, 1), last: map[string]*Message{}, dropped: math.MaxInt64, room: room}
+	p := &Partition{scheduler: s, workers: max(workers, 1), dropped: math.MaxInt64, room: room}
+	p.last, p.loads = map[string]*Message{}, map[*Handler]*peerLoad{}
 	p.open, p.end = context.WithCancel(s.stop)
 	memory.partitions.Add(1)
 	s.mu.Lock()
@@ -76,20 +79,24 @@ func (p *Partition) add(messages []*Message) (bytes int) {
 		p.arrivals++
 		m.arrival, m.size, m.listed = p.arrivals, sizeOf(m.original, m.Key), p.unfinished.PushBack(m)
 		bytes += m.size
-		if before := p.last[m.queue]; before != nil {
-			before.next = m
-		} else {
-			heap.Push(&p.ready, m)
-		}
-		if m.queue != "" {
-			p.last[m.queue] = m
-		}
+		p.admit(m)
 	}
 	p.bytes += bytes
 	memory.bytes.Add(int64(bytes))
 	s.mu.Unlock()
 	s.changed.Send()
 	return bytes
+}
+
+func (p *Partition) enqueue(m *Message) {
+	if before := p.last[m.queue]; before != nil {
+		before.next = m
+	} else {
+		heap.Push(&p.ready, m)
+	}
+	if m.queue != "" {
+		p.last[m.queue] = m
+	}
 }
 
 // HasRoom reports whether the source may read more. Once full, a partition waits
@@ -125,7 +132,7 @@ func (p *Partition) take(batchSize int) (messages []*Message) {
 	var passed []*Message
 	for bytes := 0; len(p.ready) > 0 && len(messages) < batchSize && bytes < maxBatchBytes && len(passed) < 4*batchSize; {
 		m := heap.Pop(&p.ready).(*Message)
-		if len(messages) > 0 && (m.route != messages[0].route || m.runsAlone()) {
+		if len(messages) > 0 && (m.route != messages[0].route || m.unrouted != messages[0].unrouted || m.runsAlone()) {
 			passed = append(passed, m)
 			continue
 		}
@@ -151,7 +158,7 @@ func (p *Partition) take(batchSize int) (messages []*Message) {
 
 // runsAlone is true of a message that would most likely spoil a batch.
 func (m *Message) runsAlone() bool {
-	return m.route == nil || m.ID == "" || m.row != nil && (m.row.Attempts > 0 || m.row.Crashes > 0)
+	return !m.unrouted && (m.route == nil || m.ID == "" || m.row != nil && (m.row.Attempts > 0 || m.row.Crashes > 0))
 }
 
 // finish removes a job's messages, and returns all that have left the partition.
@@ -162,7 +169,9 @@ func (p *Partition) finish(messages []*Message, finished bool) (left []*Message)
 		m := left[i]
 		switch {
 		case m.next == nil:
-			delete(p.last, m.queue)
+			if p.last[m.queue] == m { // it is not, if it leaves from the intake
+				delete(p.last, m.queue)
+			}
 		case m.next.inJob:
 		case finished:
 			heap.Push(&p.ready, m.next)
@@ -194,8 +203,12 @@ func (p *Partition) Close() {
 	p.jobs.Wait()
 
 	s.mu.Lock()
-	left := p.finish(p.ready, false)
-	p.ready = nil
+	left := slices.Concat(p.ready, p.intake)
+	for _, load := range p.loads {
+		left = append(left, load.ready...)
+	}
+	left = p.finish(left, false)
+	p.ready, p.intake, p.loads = nil, nil, nil
 	s.mu.Unlock()
 	memory.partitions.Add(-1)
 	report(left, false)

@@ -103,9 +103,9 @@ func (g *pauseGate) refresh(ctx context.Context) error {
 		return err
 	}
 	began := time.Now()
-	pauses, err := h.store.Controls.Pauses(ctx, []int32{h.id.Load()})
+	pauses, err := h.store.Controls.Pauses(ctx, []int32{h.controlID()})
 	if err == nil {
-		g.update(began, pauses[h.id.Load()])
+		g.update(began, pauses[h.controlID()])
 	}
 	return err
 }
@@ -142,14 +142,14 @@ func (g *pauseGate) throttle(ctx context.Context, d time.Duration, cause error) 
 }
 
 // storeThrottle stores the longest of the pauses that jobs have asked for together.
-func (h *Handler) storeThrottle(ctx context.Context, handler int32, requests []pauseError) error {
+func (h *Handler) storeThrottle(ctx context.Context, _ int32, requests []pauseError) error {
 	longest := requests[0]
 	for _, r := range requests {
 		if r.pause > longest.pause {
 			longest = r
 		}
 	}
-	return h.store.Controls.Throttle(ctx, handler, longest.pause, longest.error)
+	return h.store.Controls.Throttle(ctx, h.controlID(), longest.pause, longest.error)
 }
 
 func (g *pauseGate) change(fn func()) {

@@ -38,26 +38,27 @@ func (c *Consumer) keepPolling(stop context.Context) error {
 
 // pollOnce reads the pauses, wakes the handlers that have parked rows due, and returns when to look again.
 func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
-	ids := make([]int32, len(c.handlers))
+	ids, ownIDs := make([]int32, len(c.handlers)), make([]int32, len(c.handlers))
 	for i, h := range c.handlers {
 		if err := h.identify(ctx); err != nil {
 			return 0, err
 		}
-		ids[i] = h.id.Load()
+		ids[i], ownIDs[i] = h.id.Load(), h.controlID()
 	}
 	began := time.Now()
-	pauses, err := c.store.Controls.Pauses(ctx, ids)
+	pauses, err := c.store.Controls.Pauses(ctx, ownIDs)
 	if err != nil {
 		return 0, err
 	}
-	dueIn, err := c.store.Inbox.NextDue(ctx, ids)
+	due, err := c.store.Inbox.NextDue(ctx, ids)
 	next = pollInterval
 	for _, h := range c.handlers {
-		h.pause.update(began, pauses[h.id.Load()])
-		if in, waiting := dueIn[h.id.Load()]; waiting && in <= 0 {
+		h.pause.update(began, pauses[h.controlID()])
+		rows, waiting := due[h.id.Load()]
+		if h.noteAwaited(rows.Awaited); waiting && rows.In <= 0 {
 			h.due.Send()
 		} else if waiting {
-			next = min(next, in)
+			next = min(next, rows.In)
 		}
 	}
 	return next, err

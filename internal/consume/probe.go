@@ -32,10 +32,9 @@ func spillAfterProbe(spilled int) int {
 }
 
 // pick returns p's next job, or nil if the breaker holds its messages back.
-func (s *Scheduler) pick(p *Partition) *Job {
-	b := s.breaker
+func (s *Scheduler) pick(p *Partition, b *breaker) *Job {
 	if b == nil || p == s.parked {
-		return newJob(p, p.take(s.batchSize))
+		return newJob(p, p.take(s.batchSizeOf(p.ready[0])))
 	}
 	if !b.isOpen() {
 		if p.picks++; p.oldestFailures >= lookAheadAfter && p.picks%oldestEvery != 0 {

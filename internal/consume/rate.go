@@ -92,7 +92,7 @@ func (g *rateGate) reserve(ctx context.Context, starts int) error {
 		return err
 	}
 	defer h.bookkeeping.release()
-	in, err := h.store.Controls.ReserveStarts(ctx, h.id.Load(), time.Duration(starts)*g.spacing)
+	in, err := h.store.Controls.ReserveStarts(ctx, h.controlID(), time.Duration(starts)*g.spacing)
 	if err == nil {
 		g.next, g.reserved = time.Now().Add(max(in, 0)), starts
 	}

@@ -44,7 +44,7 @@ var (
 func (h *Handler) routeFor(topic, eventType string) (*Route, error) {
 	var rest, typed *Route
 	typedRoutes := 0
-	for _, r := range h.spec.Routes {
+	for _, r := range h.routes {
 		switch {
 		case r.Topic != topic:
 		case r.Type == eventType:

@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/internal/store"
+	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
 // runner is one handler while it runs: its sources, its scheduler, and its channels
@@ -18,28 +19,44 @@ type runner struct {
 	parked    *parkedSource
 	fail      func(error)
 
+	skips  *skips
+	asides *combiner[store.Unrouted]
+	warned typeSet // that messages are kept for another version
+
 	reading     context.Context
 	stopReading context.CancelFunc
 	sources     sync.WaitGroup
-	channels    map[string]channel // by topic
+	channels    map[inlet]channel
 }
 
-func (h *Handler) newRunner(stop, work context.Context, fail func(error)) *runner {
-	w := &runner{handler: h, fail: fail, channels: map[string]channel{}}
-	w.scheduler = newScheduler(stop, h.spec.Concurrency, h.spec.BatchSize, h.parseTaken)
-	w.scheduler.breaker = h.breaker
+// inlet is a way into the router.
+type inlet struct {
+	handler *Handler
+	topic   string
+}
+
+func (h *Handler) newRunner(stop, work context.Context, version int32, fail func(error)) *runner {
+	w := &runner{handler: h, fail: fail, channels: map[inlet]channel{}}
+	h.versions = newVersions(h, version)
+	w.skips, w.asides = &skips{handler: h, changed: wait.NewSignal()}, newCombiner(h, h.store.Inbox.SetAside)
+	concurrency, batchSize := Capacity(h.peers)
+	w.scheduler = newScheduler(stop, concurrency, batchSize, h.parseTaken)
+	w.scheduler.sift, w.scheduler.peers = w.sift, h.peers
 	w.parked = h.newParkedSource(work, w.scheduler)
 	w.reading, w.stopReading = context.WithCancel(work)
 	return w
 }
 
 func (w *runner) subscribe(router *message.Router, topic string, subscriber message.Subscriber) {
-	h, name := w.handler, w.handler.spec.Name+" on "+topic
-	w.channels[topic] = make(channel)
-	// It has no publisher: what the handler returns goes to the outbox.
-	route := router.AddHandler(name, topic, w.channels[topic], "", nil, h.dispatch())
-	route.AddMiddleware(failOnMisconfiguration(w.fail))
-	route.AddMiddleware(h.chain()...)
+	name := w.handler.spec.Name + " on " + topic
+	for _, h := range w.handler.peers {
+		in := make(channel)
+		w.channels[inlet{h, topic}] = in
+		// It has no publisher: what the handler returns goes to the outbox.
+		route := router.AddHandler(fmt.Sprintf("%s on %s (%d)", h.spec.Name, topic, h.id.Load()), topic, in, "", nil, h.dispatch())
+		route.AddMiddleware(failOnMisconfiguration(w.fail))
+		route.AddMiddleware(h.chain()...)
+	}
 
 	stopped, err := sourceOf(subscriber).Feed(w.reading, topic, w.scheduler)
 	if err != nil {
@@ -55,6 +72,7 @@ func (w *runner) subscribe(router *message.Router, topic string, subscriber mess
 
 func (w *runner) run(drained func()) {
 	w.sources.Go(func() { w.fail(w.parked.run()) })
+	w.sources.Go(func() { w.skips.keepSaved(w.reading) })
 	w.scheduler.run(w.deliver)
 	drained()
 	w.stopReading()
@@ -65,14 +83,12 @@ func (w *runner) run(drained func()) {
 }
 
 func (w *runner) deliver(job *Job) bool {
-	to, subscribed := w.channels[job.first().Topic]
-	if !subscribed { // a parked message of a topic that the handler has dropped
-		for _, to = range w.channels {
-			break
-		}
+	first := job.first()
+	if first.unrouted {
+		return w.keep(job) == nil
 	}
-	job.handler = w.handler
-	return job.offer(withJob(job.first().ctx, job), to)
+	job.handler = first.handler
+	return job.offer(withJob(first.ctx, job), w.channels[inlet{first.handler, first.Topic}])
 }
 
 // channel is the subscriber through which a scheduler's jobs reach the router.

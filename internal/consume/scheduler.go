@@ -3,6 +3,7 @@ package consume
 import (
 	"container/heap"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +27,9 @@ type Scheduler struct {
 	stop                   context.Context
 	concurrency, batchSize int
 	parse                  func(*message.Message) *Message // nil skips the record
+	sift                   sifter                          // needed where parse can find a record unrouted
 	changed                wait.Signal
-	breaker                *breaker // nil for none
+	peers                  []*Handler // none for a plain subscription
 
 	mu         sync.Mutex
 	partitions []*Partition
@@ -64,7 +66,7 @@ func (s *Scheduler) next() *Job {
 			return job
 		}
 		var probeDue <-chan time.Time
-		if s.breaker.isOpen() {
+		if slices.ContainsFunc(s.peers, func(h *Handler) bool { return h.breaker.isOpen() }) {
 			probeDue = time.After(offerGap / 2)
 		}
 		select {
@@ -81,8 +83,8 @@ func (s *Scheduler) tryNext() *Job {
 	defer s.mu.Unlock()
 	for range s.partitions { // in turn, so that each gets to offer a probe
 		s.turn = (s.turn + 1) % len(s.partitions)
-		if p := s.partitions[s.turn]; len(p.ready) > 0 && p.running < s.workersOf(p) {
-			if job := s.pick(p); job != nil {
+		if p := s.partitions[s.turn]; p.running < s.workersOf(p) {
+			if job := s.pickShared(p); job != nil {
 				p.running++
 				p.jobs.Add(1)
 				return job
@@ -112,6 +114,7 @@ func (s *Scheduler) done(job *Job, finished bool) {
 	job.close()
 	s.mu.Lock()
 	p.running--
+	p.freeWorker(job.first())
 	p.noteResult(job, finished)
 	var left []*Message
 	if m := job.first(); m.deferred.Swap(false) && m.ctx.Err() == nil {

@@ -41,7 +41,7 @@ var Duties = []Duty{
 	{"check the schema's version", []string{"publisher", "forwarder", "consumer", "operator", "viewer"}, each("SELECT", "migrations")},
 	// A consumer publishes its handlers' events and the copies of its dead letters.
 	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE")}},
-	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "publish", "publish_bytes")},
+	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "announce_route", "publish", "publish_bytes")},
 	{"forward", []string{"forwarder"}, []grant{
 		on("outbox_events", "SELECT", "UPDATE (attempts)", "DELETE"),
 		on("outbox_failures", "SELECT", "INSERT", "DELETE"),
@@ -63,6 +63,10 @@ var Duties = []Duty{
 		on("handler_controls", "SELECT", "INSERT", "UPDATE"),
 		on("handler_names", "SELECT", "INSERT", "UPDATE"),
 		on("handler_topics", "SELECT", "INSERT", "UPDATE"),
+		on("handler_routes", "SELECT", "INSERT", "UPDATE"),
+		on("announced_routes", "SELECT", "DELETE"),
+		on("service_versions", "SELECT", "INSERT"),
+		on("skipped_types", "SELECT", "INSERT", "UPDATE"),
 	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_compare", "claim"))},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),
@@ -74,7 +78,7 @@ var Duties = []Duty{
 		on("inbox_probation", "SELECT", "DELETE"),
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
-		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
+		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "handler_routes", "skipped_types", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
 	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention")},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),

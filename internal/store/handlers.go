@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/lib/pq"
@@ -22,10 +23,16 @@ type KnownName struct {
 	Name     string         `db:"name"`
 	Handler  int32          `db:"handler_id"`
 	Services pq.StringArray `db:"services"`
-	// Current is set for the name of a handler's latest registration, unless the
-	// handler has retired. Types is what it then took.
-	Current bool       `db:"current"`
+	// Latest is set for the name of a handler's latest registration. Types is what its
+	// consumer group then took, and Retired is set if its service has since started without it.
+	Latest  bool       `db:"latest"`
+	Retired bool       `db:"retired"`
 	Types   TopicTypes `db:"types"`
+}
+
+// LastRanIn reports whether service is the latest that has used the name.
+func (k KnownName) LastRanIn(service string) bool {
+	return len(k.Services) > 0 && k.Services[len(k.Services)-1] == service
 }
 
 // TopicTypes has the event types that a handler takes from each topic; nil for all.
@@ -34,11 +41,42 @@ type TopicTypes map[string][]string
 // Scan implements sql.Scanner.
 func (t *TopicTypes) Scan(src any) error { return scanJSON(src, t) }
 
+// Add makes t take a route's type.
+func (t TopicTypes) Add(route RouteKey) {
+	if list, reads := t[route.Topic]; route.Type == "" {
+		t[route.Topic] = nil
+	} else if list != nil || !reads {
+		t[route.Topic] = append(list, route.Type)
+	}
+}
+
+// Takes reports whether t has a route for a type.
+func (t TopicTypes) Takes(route RouteKey) bool {
+	list, reads := t[route.Topic]
+	return reads && (list == nil || slices.Contains(list, route.Type))
+}
+
+func (t TopicTypes) routes() (routes []Route) {
+	for topic, types := range t {
+		if types == nil {
+			types = []string{""}
+		}
+		for _, eventType := range types {
+			routes = append(routes, Route{RouteKey: RouteKey{topic, eventType}})
+		}
+	}
+	return routes
+}
+
 // Registration is a handler as one process runs it.
 type Registration struct {
 	Name string
 	// Handler is the id of the handler that this one is, or 0 for a new one.
 	Handler int32
+	// Routes are those that it runs, and Dropped those that it declares gone for good.
+	Routes  []Route
+	Dropped []RouteKey
+	// Types is what its consumer group takes, whichever handlers run the routes.
 	Types   TopicTypes
 	FromNow bool
 
@@ -47,41 +85,49 @@ type Registration struct {
 	StartAt map[string]time.Time // by topic, where it skips the past
 }
 
-// Register records the whole set of a service's handlers, and retires the
-// others of that service. With no other registration under way, it first calls
-// identify, which sets the Handler of each or refuses the set.
-func (h *Handlers) Register(ctx context.Context, service string, set []*Registration,
-	identify func(service string, known []KnownName) error,
-) error {
+// Register records a version of a service, and retires that service's other handlers.
+// With no other registration under way, it first calls plan, which refuses the version
+// or sets the Handler and Types of each registration. It may add some that have no routes.
+func (h *Handlers) Register(ctx context.Context, v *Version, plan func([]KnownName, []KnownRoute) error) error {
 	return h.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		if _, err := h.db.execIn(ctx, tx, `SELECT {schema}.lock_handlers()`); err != nil {
 			return err
 		}
-		if err := tx.GetContext(ctx, &service, h.db.sql(`SELECT coalesce(nullif($1, ''), {schema}.default_service())`), service); err != nil {
+		if err := tx.GetContext(ctx, &v.Service, h.db.sql(`SELECT coalesce(nullif($1, ''), {schema}.default_service())`), v.Service); err != nil {
 			return err
 		}
 		var known []KnownName
 		err := tx.SelectContext(ctx, &known, h.db.sql(`
-			SELECT n.name, n.handler_id, n.services, h.name = n.name AND h.retired_at IS NULL AS current,
+			SELECT n.name, n.handler_id, n.services, h.name = n.name AS latest, h.retired_at IS NOT NULL AS retired,
 				(SELECT jsonb_object_agg(topic, event_types) FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired) AS types
 			FROM {schema}.handler_names n JOIN {schema}.handlers h ON h.id = n.handler_id ORDER BY n.name`))
 		if err != nil {
 			return err
 		}
-		if err := identify(service, known); err != nil {
+		routes, err := h.knownRoutes(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if err := h.number(ctx, tx, v, known); err != nil {
+			return err
+		}
+		if err := plan(known, routes); err != nil {
 			return err
 		}
 		present := pq.Int32Array{}
-		for _, r := range set {
-			if err := h.register(ctx, tx, service, r); err != nil {
+		for _, r := range v.Handlers {
+			if err := h.register(ctx, tx, v.Service, r); err != nil {
 				return err
 			}
 			present = append(present, r.Handler)
 		}
 		_, err = h.db.execIn(ctx, tx, `
 			UPDATE {schema}.handlers h SET retired_at = now() FROM {schema}.handler_names n
-			WHERE n.name = h.name AND n.services[cardinality(n.services)] = $1 AND h.id <> ALL ($2) AND h.retired_at IS NULL`, service, present)
-		return err
+			WHERE n.name = h.name AND n.services[cardinality(n.services)] = $1 AND h.id <> ALL ($2) AND h.retired_at IS NULL`, v.Service, present)
+		if err != nil {
+			return err
+		}
+		return h.recordRoutes(ctx, tx, v)
 	})
 }
 

@@ -19,8 +19,8 @@ func TestGoAndSQLMeanOneHandlerByANameAndByItsNewName(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, id, testenv.Value[int32](t, db, `SELECT handler_id FROM tailrace.inbox`))
 
-	renamed := []*store.Registration{{Name: "invoicing", Handler: id}}
-	require.NoError(t, s.Handlers.Register(t.Context(), "shop", renamed, func(string, []store.KnownName) error { return nil }))
+	renamed := &store.Version{Service: "shop", Handlers: []*store.Registration{{Name: "invoicing", Handler: id}}}
+	require.NoError(t, s.Handlers.Register(t.Context(), renamed, func([]store.KnownName, []store.KnownRoute) error { return nil }))
 	require.False(t, claim("invoicing", "m"))
 	require.False(t, claim("billing", "m"))
 }

@@ -31,6 +31,9 @@ type Take struct {
 	Token int64
 	// For is how long others leave it alone.
 	For time.Duration
+	// Awaited, if set, takes the rows that wait for this route, and not those that are due.
+	Awaited *Awaited
+	Filter  RouteFilter
 	// Keys bounds the lanes taken.
 	Keys int
 	// A message that LastTryAt processes have died with is taken only if LastTry is
@@ -43,9 +46,15 @@ type Take struct {
 // followed by some that wait behind it. The caller must release each hold.
 func (in *Inbox) Take(ctx context.Context, handler int32, take Take) (runs [][]*Parked, err error) {
 	const (
-		due     = ` FROM {schema}.inbox WHERE handler_id = $1 AND due_at <= now() `
+		awaited = never + ` + make_interval(secs => $8::bigint)`
+		isDue   = `due_at BETWEEN coalesce(` + awaited + `, '-infinity') AND coalesce(` + awaited + `, now())`
+		due     = ` FROM {schema}.inbox WHERE handler_id = $1 AND ` + isDue + ` AND ` + passesFilter + ` `
 		crashes = `coalesce(crashes, 0) + (running IS TRUE)::integer`
 	)
+	var code *int64
+	if take.Awaited != nil {
+		code = &take.Awaited.Code
+	}
 	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		var first []*Parked
 		// The idle timeout does not cover a server that is stuck sending to a frozen client.
@@ -56,13 +65,14 @@ func (in *Inbox) Take(ctx context.Context, handler int32, take Take) (runs [][]*
 			last_try AS (
 				SELECT message_id FROM {schema}.inbox
 				WHERE $6 AND handler_id = $1 AND message_id = ANY (ARRAY (SELECT message_id`+due+`ORDER BY due_at LIMIT $4))
-					AND (due_at <= now() AND `+crashes+` >= $5) IS TRUE LIMIT 1 FOR UPDATE SKIP LOCKED)
+					AND (`+isDue+` AND `+crashes+` >= $5) IS TRUE LIMIT 1 FOR UPDATE SKIP LOCKED)
 			UPDATE {schema}.inbox SET due_at = now() + make_interval(secs => $3), hold = $2,
 				running = nullif(state = 'parked', false), crashes = nullif(`+crashes+`, 0)
 			WHERE handler_id = $1 AND (SELECT set_config('tcp_user_timeout', '10s', true)) IS NOT NULL AND message_id = ANY (ARRAY (
 				SELECT message_id FROM (SELECT message_id, sum(bytes) OVER (ORDER BY due_at, message_id) - bytes AS before FROM usual) sized
 				WHERE before < $7 UNION ALL SELECT message_id FROM last_try))
-			RETURNING `+parkedColumns), handler, take.Token, take.For.Seconds(), take.Keys, take.LastTryAt, take.LastTry, maxTakeBytes)
+			RETURNING `+parkedColumns), handler, take.Token, take.For.Seconds(), take.Keys, take.LastTryAt, take.LastTry, maxTakeBytes, code,
+			routeNames(take.Filter.Left), routeNames(take.Filter.Taken))
 		if err != nil {
 			return err
 		}
@@ -145,11 +155,32 @@ func (in *Inbox) Release(ctx context.Context, handler int32, holds []Hold) error
 	})
 }
 
-// NextDue returns the time until each handler has a row due, for those that have any.
-func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]time.Duration, error) {
-	return in.db.secondsByHandler(ctx, `
-		SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds FROM unnest($1::integer[]) AS handler, LATERAL (
-			SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first`, handlers)
+// Due is a handler's parked work.
+type Due struct {
+	// In is the time until a row is due.
+	In      time.Duration
+	Awaited awaitedList
+}
+
+// NextDue returns the parked work of those handlers that have any.
+func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]Due, error) {
+	var rows []struct {
+		Handler int32
+		Seconds float64
+		Awaited awaitedList
+	}
+	err := in.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &rows, in.db.sql(`
+			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds, `+awaitedRoutes+` AS awaited
+			FROM unnest($1::integer[]) AS handler, LATERAL (
+				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first`),
+			pq.Int32Array(handlers))
+	})
+	due := make(map[int32]Due, len(rows))
+	for _, row := range rows {
+		due[row.Handler] = Due{time.Duration(row.Seconds * float64(time.Second)), row.Awaited}
+	}
+	return due, err
 }
 
 // Hurry makes parked messages due now, if they wait for their next attempt.

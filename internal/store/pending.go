@@ -18,9 +18,9 @@ type Pending struct {
 func (in *Inbox) HurryPending(ctx context.Context) (Pending, error) {
 	return get[Pending](ctx, in.db, `
 		WITH hurried AS (
-			UPDATE {schema}.inbox SET due_at = now() WHERE due_at > now() AND state = 'parked' AND running IS NULL)
+			UPDATE {schema}.inbox SET due_at = now() WHERE due_at > now() AND due_at < `+never+` AND state = 'parked' AND running IS NULL)
 		SELECT (SELECT count(*) FROM {schema}.outbox_events) AS unsent,
-			(SELECT count(*) FROM {schema}.inbox WHERE due_at IS NOT NULL) AS due`)
+			(SELECT count(*) FROM {schema}.inbox WHERE due_at < `+never+`) AS due`)
 }
 
 // Routed reports whether some handler takes an event type from a topic.

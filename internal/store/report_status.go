@@ -89,7 +89,7 @@ func HandlerBacklog() Query {
 			SELECT handler_id, count(*) FILTER (WHERE state = 'parked') AS parked, count(*) FILTER (WHERE state = 'held') AS held,
 				count(*) FILTER (WHERE state = 'dead') AS dead, min(parked_at) FILTER (WHERE state = 'held') AS held_since,
 				min(ARRAY[seq, lane]) FILTER (WHERE state = 'held') AS oldest
-			FROM (SELECT handler_id, seq, lane, parked_at, ` + messageState + ` AS state FROM {schema}.inbox i WHERE resolved_at IS NULL) unresolved
+			FROM (SELECT ` + routeOwner + ` AS handler_id, seq, lane, parked_at, ` + messageState + ` AS state FROM {schema}.inbox i WHERE resolved_at IS NULL) unresolved
 			GROUP BY handler_id)
 		SELECT h.name AS handler, h.consumer_group, h.retired_at IS NOT NULL AS retired, parked, held, dead,
 			ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired ORDER BY 1) AS topics,

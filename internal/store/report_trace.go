@@ -57,10 +57,10 @@ func Deliveries(ids []string) Query {
 	return query(`
 		SELECT i.message_id AS id, h.name AS handler, `+messageState+` AS state, coalesce(i.resolved_at, i.parked_at) AS at,
 			i.attempts, i.errors, i.topic, encode(i.key, 'base64') AS raw_key, i.headers ->> 'ce_type' AS type,
-			CASE WHEN i.state = 'parked' THEN i.due_at END AS next_attempt_at,
+			CASE WHEN i.state = 'parked' AND i.due_at < `+never+` THEN i.due_at END AS next_attempt_at,
 			CASE WHEN i.state = 'parked' AND i.due_at IS NULL THEN (
 				SELECT message_id FROM {schema}.inbox
 				WHERE lane = i.lane AND (resolved_at IS NULL OR due_at IS NOT NULL) ORDER BY seq LIMIT 1) END AS held_behind
-		FROM {schema}.inbox i JOIN {schema}.handlers h ON h.id = i.handler_id
+		FROM {schema}.inbox i JOIN {schema}.handlers h ON h.id = `+routeOwner+`
 		WHERE i.message_id = ANY ($1::text[])`, pq.StringArray(ids))
 }

@@ -32,6 +32,7 @@ type Store struct {
 	Inbox        *Inbox
 	Handlers     *Handlers
 	Controls     *Controls
+	Routes       *Routes
 	Audit        *Audit
 	Debezium     *Debezium
 	Replication  *Replication
@@ -55,6 +56,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Inbox:        &Inbox{db},
 		Handlers:     &Handlers{db},
 		Controls:     &Controls{db},
+		Routes:       &Routes{db},
 		Audit:        &Audit{db},
 		Debezium:     &Debezium{db},
 		Replication:  &Replication{db},
