@@ -31,7 +31,7 @@ type Envelope struct {
 
 func newEnvelope(d consume.Delivery) Envelope {
 	id, msg := d.ID, d.Message
-	origin, event := broker.OriginOf(msg), header.CloudEventOf(msg)
+	origin, event := broker.OriginOf(msg), d.Event
 	published, _ := time.Parse(time.RFC3339Nano, event.Time)
 	return Envelope{ID: id, Topic: origin.Topic, Type: event.Type, Key: string(origin.Key), Time: published, Message: msg}
 }
@@ -58,7 +58,7 @@ type Received[T any] struct {
 }
 
 // Causes returns e with the correlation, causation and trace that follow from r.
-// A batch's context does not carry them, having many causes.
+// The context of a batch of several has no single cause.
 func (r Received[T]) Causes(e outbox.Event) outbox.Event {
 	ctx := cause.Of(context.Background(), r.ID, r.Message.Metadata)
 	traceparent, _ := cause.TraceHeaders(ctx)

@@ -53,6 +53,13 @@ func MessageID(fn func(*message.Message) string) HandlerOption {
 	return func(h *handler) { h.spec.MessageID = fn }
 }
 
+// MessageType gives the handler a way to find a message's type, for producers that name
+// it in a place or a way of their own. A type that has no route is skipped. Where fn
+// returns "", the usual headers are tried.
+func MessageType(fn func(*message.Message) string) HandlerOption {
+	return func(h *handler) { h.spec.MessageType = fn }
+}
+
 // CopyDeadLetters also publishes each dead letter of the handler to a topic.
 func CopyDeadLetters(to middleware.DeadLetters) HandlerOption {
 	return func(h *handler) { h.spec.DeadLetters = (*consume.DeadLetters)(&to) }

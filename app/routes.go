@@ -6,7 +6,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/internal/consume"
-	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -20,12 +19,12 @@ func route(r consume.Route) HandlerOption {
 // An error from fn has the message tried again; [Permanent], [RetryAfter] and
 // [PauseFor] say otherwise.
 //
-// A payload that does not decode is a dead letter. A record with no type header
+// A payload that does not decode is a dead letter. A record that names no type
 // counts as this kind, if the handler takes no other from the topic.
 func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, value T) error) HandlerOption {
 	return func(h *handler) {
 		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Handle: func(d consume.Delivery) ([]*message.Message, error) {
-			value, err := decode(kind, d.Message)
+			value, err := decode(kind, d)
 			if err != nil {
 				return nil, err
 			}
@@ -47,7 +46,7 @@ func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *
 		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), HandleBatch: func(ctx context.Context, deliveries []consume.Delivery) error {
 			batch := make([]Received[T], len(deliveries))
 			for i, d := range deliveries {
-				value, err := decode(kind, d.Message)
+				value, err := decode(kind, d)
 				if err != nil {
 					return err
 				}
@@ -64,7 +63,7 @@ func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *
 // which is the message's id.
 func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idempotencyKey string, value T) ([]outbox.Event, error)) HandlerOption {
 	return route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Handle: func(d consume.Delivery) ([]*message.Message, error) {
-		value, err := decode(kind, d.Message)
+		value, err := decode(kind, d)
 		if err != nil {
 			return nil, err
 		}
@@ -87,7 +86,7 @@ func OnCallThen[T, R any](kind outbox.Definition[T], call func(ctx context.Conte
 ) HandlerOption {
 	return func(h *handler) {
 		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Call: func(d consume.Delivery) (consume.StoreFunc, error) {
-			value, err := decode(kind, d.Message)
+			value, err := decode(kind, d)
 			if err != nil {
 				return nil, err
 			}
@@ -121,7 +120,7 @@ func OnMessage(topic, publishTopic string, fn message.HandlerFunc) HandlerOption
 }
 
 // decode lets a codec ask for a retry, as one that depends on a server must.
-func decode[T any](kind outbox.Definition[T], msg *message.Message) (T, error) {
-	value, err := kind.Decode(header.CloudEventOf(msg).Data)
+func decode[T any](kind outbox.Definition[T], d consume.Delivery) (T, error) {
+	value, err := kind.Decode(d.Event.Data)
 	return value, consume.PermanentUnlessRetried(err)
 }

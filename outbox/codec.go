@@ -1,9 +1,11 @@
 package outbox
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"strings"
 )
 
@@ -27,15 +29,32 @@ func (bytesCodec) Decode(payload []byte) ([]byte, error) { return payload, nil }
 
 type jsonCodec[T any] struct{}
 
-func (jsonCodec[T]) ContentType() string            { return "application/json" }
-func (jsonCodec[T]) Encode(value T) ([]byte, error) { return json.Marshal(value) }
+func (jsonCodec[T]) ContentType() string { return "application/json" }
+
+func (jsonCodec[T]) Encode(value T) ([]byte, error) {
+	payload, err := json.Marshal(value)
+	if bytes.Contains(payload, []byte("{}")) {
+		err = checkExported(reflect.TypeOf(value))
+	}
+	return payload, err
+}
 
 // Decode words its own errors, because those of encoding/json quote the input.
 func (jsonCodec[T]) Decode(payload []byte) (value T, err error) {
 	if payload == nil {
 		return value, errors.New("it is a tombstone: take such records with outbox.Bytes")
 	}
+	fields := fieldsOf(reflect.TypeFor[T]())
+	if payload = fields.unwrap(payload); payload == nil {
+		return value, errors.New("its envelope has no value")
+	}
 	if err = json.Unmarshal(payload, &value); err == nil {
+		if v := reflect.Indirect(reflect.ValueOf(&value).Elem()); v.Kind() == reflect.Struct && v.IsZero() {
+			if fields.zeroIsEmpty && len(fields.names) == 0 && !reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+				return value, checkExported(v.Type())
+			}
+			return value, fields.checkZero(payload)
+		}
 		return value, nil
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

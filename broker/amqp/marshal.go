@@ -66,6 +66,7 @@ func unmarshal(d amqp091.Delivery) *message.Message {
 	fallBack(header.CorrelationID, d.CorrelationId)
 	if asText(d.Headers[header.UUID]) == "" {
 		fallBack("id", d.MessageId) // the last place where the inbox looks for an id
+		fallBack("type", d.Type)
 	}
 	for name, value := range d.Headers {
 		headers[name] = asText(value)

@@ -37,7 +37,7 @@ type Spec struct {
 	Rate                          Rate
 	MaxInFlight, BreakerThreshold int
 
-	MessageID               func(*message.Message) string
+	MessageID, MessageType  func(*message.Message) string
 	Unordered, Serializable bool
 	PublishTopic            string
 	DeadLetters             *DeadLetters

@@ -6,7 +6,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -24,7 +23,7 @@ type identity struct {
 }
 
 // identityOf must find the same id as earlier releases did, or it would miss their rows.
-func (h *Handler) identityOf(msg *message.Message, event header.CloudEvent, origin Origin) identity {
+func (h *Handler) identityOf(msg *message.Message, c content, origin Origin) identity {
 	if own := h.ownID(msg); own != "" {
 		return identity{id: text.Identifier(own)}
 	}
@@ -32,15 +31,15 @@ func (h *Handler) identityOf(msg *message.Message, event header.CloudEvent, orig
 	switch {
 	case msg.UUID != "":
 		found = identity{id: msg.UUID, unique: true}
-	case event.ID != "":
-		found = identity{id: event.Source + " " + event.ID, unique: true} // a source is a URI, so it has no space
+	case c.event.ID != "":
+		found = identity{id: c.event.Source + " " + c.event.ID, unique: true} // a source is a URI, so it has no space
 	case msg.Metadata["id"] != "":
 		found.id = msg.Metadata["id"]
 	case origin.Offset >= 0:
 		found.id = fmt.Sprintf("%s/%d/%d", origin.Topic, origin.Partition, origin.Offset)
 	}
 	// Other headers are left out: a true repeat can have another time or trace.
-	found.id, found.fingerprint = text.Identifier(found.id), store.FingerprintOf(origin.Topic, origin.Key, event.Type, event.Data)
+	found.id, found.fingerprint = text.Identifier(found.id), store.FingerprintOf(origin.Topic, origin.Key, c.statedType, c.event.Data)
 	return found
 }
 

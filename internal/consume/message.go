@@ -8,7 +8,6 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -20,6 +19,7 @@ type Message struct {
 	ID        string
 	given     identity
 	reusesID  bool // a different message of its topic has its id, which should be unique
+	content   content
 	eventType string
 	route     *Route   // nil on a user's own router, and where no route fits
 	handler   *Handler // the peer that has the route
@@ -60,10 +60,11 @@ func newMessage(msg *message.Message) *Message {
 
 // parse identifies and routes msg.
 func (h *Handler) parse(msg *message.Message) *Message {
-	m, event := newMessage(msg), header.CloudEventOf(msg)
-	m.given = h.identityOf(msg, event, m.Origin)
-	m.ID, m.eventType = m.given.id, event.Type
-	m.route, _ = h.routeFor(m.Topic, event.Type) // dispatch reports the error
+	m := newMessage(msg)
+	m.content = h.read(msg, m.Topic)
+	m.given = h.identityOf(msg, m.content, m.Origin)
+	m.ID, m.eventType = m.given.id, m.content.event.Type
+	m.route, _ = h.routeFor(m.Topic, m.eventType) // dispatch reports the error
 	if m.queue == "" {
 		m.queue = m.ID // so that a repeat does not run beside its original
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/internal/cause"
 	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // Route is what a handler does with one type of event on one topic. It has one of
@@ -33,11 +34,12 @@ type StoreFunc func(Delivery) error
 type Delivery struct {
 	ID      string
 	Message *message.Message
+	Event   header.CloudEvent
 }
 
 var (
 	errNoRoute   = errors.New("this version of the handler does not take the message's type")
-	errAmbiguous = Permanent(errors.New("the message has no type header, and the handler takes several types from its topic"))
+	errAmbiguous = Permanent(errors.New("the message has no type header, and the handler takes several types from its topic: give it app.MessageType"))
 	errNoContext = errors.New("a middleware replaced the message's context: derive the new one from it")
 )
 
@@ -147,13 +149,16 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 		return nil, failure
 	}
 
-	route := m.route
-	if route == nil || len(h.spec.Middleware) > 0 { // which may have set the type
-		if route, err = h.routeFor(m.Topic, header.CloudEventOf(msg).Type); err != nil {
+	route, content := m.route, h.reread(m, msg)
+	if content.doubt != nil {
+		return nil, content.doubt
+	}
+	if route == nil || content.event.Type != m.eventType { // a middleware may have set it
+		if route, err = h.routeFor(m.Topic, content.event.Type); err != nil {
 			return nil, err
 		}
 	}
-	delivery := Delivery{m.ID, msg}
+	delivery := Delivery{ID: m.ID, Message: msg, Event: content.event}
 	switch {
 	case job.stores != nil:
 		return nil, job.stores(delivery)
@@ -165,7 +170,7 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 	case route.Handle != nil:
 		return route.Handle(delivery)
 	case route != m.route:
-		return nil, route.HandleBatch(cause.With(r.ctx, cause.Cause{}), []Delivery{delivery})
+		return nil, route.HandleBatch(withCauseOf(r.ctx, delivery), []Delivery{delivery})
 	}
 	r.mu.Lock()
 	r.batch = append(r.batch, delivery)
@@ -199,11 +204,23 @@ func (r *run) handleBatch(route *Route) error {
 	if len(batch) == 0 {
 		return nil
 	}
-	if err := route.HandleBatch(cause.With(r.ctx, cause.Cause{}), batch); err != nil {
+	if err := route.HandleBatch(withCauseOf(r.ctx, batch...), batch); err != nil {
 		return err
 	}
 	if slices.ContainsFunc(batch, func(d Delivery) bool { return isClosed(d.Message.Nacked()) }) {
 		return errNacked
 	}
 	return nil
+}
+
+// withCauseOf gives a batch's events a cause, or a correlation, where there is only one to give.
+func withCauseOf(ctx context.Context, batch ...Delivery) context.Context {
+	if len(batch) == 1 {
+		return cause.Of(ctx, batch[0].ID, batch[0].Message.Metadata)
+	}
+	correlation := batch[0].Message.Metadata[header.CorrelationID]
+	if slices.ContainsFunc(batch, func(d Delivery) bool { return d.Message.Metadata[header.CorrelationID] != correlation }) {
+		correlation = ""
+	}
+	return cause.With(ctx, cause.Cause{CorrelationID: text.Identifier(correlation)})
 }

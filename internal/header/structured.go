@@ -12,6 +12,8 @@ import (
 type CloudEvent struct {
 	ID, Source, Type, Time string
 	Data                   []byte
+	// Structured is set if all this is from the payload.
+	Structured bool
 }
 
 // CloudEventOf reads msg's headers or, in structured mode, its payload.
@@ -21,6 +23,13 @@ func CloudEventOf(msg *message.Message) CloudEvent {
 	if !strings.EqualFold(strings.TrimSpace(mediaType), "application/cloudevents+json") {
 		return binary
 	}
+	if event, ok := structured(msg.Payload); ok {
+		return event
+	}
+	return binary // its handler will report the payload
+}
+
+func structured(payload []byte) (CloudEvent, bool) {
 	var envelope struct {
 		ID          string          `json:"id"`
 		Source      string          `json:"source"`
@@ -30,10 +39,10 @@ func CloudEventOf(msg *message.Message) CloudEvent {
 		Data        json.RawMessage `json:"data"`
 		DataBase64  []byte          `json:"data_base64"`
 	}
-	if json.Unmarshal(msg.Payload, &envelope) != nil {
-		return binary // its handler will report the payload
+	if json.Unmarshal(payload, &envelope) != nil {
+		return CloudEvent{}, false
 	}
-	event := CloudEvent{ID: envelope.ID, Source: envelope.Source, Type: envelope.Type, Time: envelope.Time, Data: envelope.Data}
+	event := CloudEvent{ID: envelope.ID, Source: envelope.Source, Type: envelope.Type, Time: envelope.Time, Data: envelope.Data, Structured: true}
 	var plain string
 	switch {
 	case envelope.DataBase64 != nil:
@@ -42,5 +51,5 @@ func CloudEventOf(msg *message.Message) CloudEvent {
 		json.Unmarshal(envelope.Data, &plain) == nil:
 		event.Data = []byte(plain) // data that is not JSON comes as a string
 	}
-	return event
+	return event, true
 }

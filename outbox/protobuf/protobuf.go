@@ -4,8 +4,11 @@ package protobuf
 
 import (
 	"errors"
+	"fmt"
 
+	"google.golang.org/protobuf/encoding/protowire"
 	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -43,5 +46,32 @@ func (codec[M, P]) Decode(payload []byte) (P, error) {
 	if err := proto.Unmarshal(payload, value); err != nil {
 		return nil, err
 	}
+	if err := checkUnknown(value.ProtoReflect()); err != nil {
+		return nil, err
+	}
 	return value, nil
+}
+
+// checkUnknown refuses what is plainly another message. The wire format has no names,
+// so one whose fields have the same numbers and wire types passes.
+func checkUnknown(m protoreflect.Message) error {
+	unknown, fields := m.GetUnknown(), m.Descriptor().Fields()
+	if len(unknown) == 0 || fields.Len() == 0 {
+		return nil
+	}
+	for len(unknown) > 0 {
+		number, _, size := protowire.ConsumeField(unknown)
+		if size < 0 {
+			return protowire.ParseError(size)
+		}
+		// A closed enum keeps a value that it does not know here too.
+		if field := fields.ByNumber(number); field != nil && field.Enum() == nil {
+			return fmt.Errorf("field %d does not fit %s: tell the types apart with app.MessageType", number, field.FullName())
+		}
+		unknown = unknown[size:]
+	}
+	for range m.Range {
+		return nil
+	}
+	return fmt.Errorf("it has none of the fields of %s: update the generated code, or tell the types apart with app.MessageType", m.Descriptor().FullName())
 }

@@ -60,3 +60,18 @@ func TestPayloadsKeepTheirBytesAndContentTypeFromPublisherToHandler(t *testing.T
 	require.Contains(t, records[0].Headers, kgo.RecordHeader{Key: "content-type", Value: []byte("application/protobuf")})
 	require.Contains(t, records[4].Headers, kgo.RecordHeader{Key: "content-type", Value: []byte("image/png")})
 }
+
+func TestAnotherMessageIsNoValueWhereTheWireFormatShowsIt(t *testing.T) {
+	const word, number, addedField = "\x0a\x02hi", "\x08\x05", "\x10\x07"
+	for payload, problem := range map[string]string{
+		word: "", "": "", word + addedField: "",
+		number: "field 1 does not fit", addedField: "none of the fields",
+	} {
+		_, err := protobuf.Codec[wrapperspb.StringValue]().Decode([]byte(payload))
+		if problem == "" {
+			require.NoError(t, err, "%q", payload)
+		} else {
+			require.ErrorContains(t, err, problem)
+		}
+	}
+}

@@ -25,7 +25,7 @@ func TestPublisherPublishesFromGoAndSQL(t *testing.T) {
 	r := newRig(t)
 	publisher := r.as(migrations.Publisher)
 	r.publish(r.app(publisher), "steps", step{Key: "a"})
-	testenv.Exec(t, publisher.db, `SELECT tailrace.publish('steps', 'walk', 'a', 'Step', '{}'), tailrace.publish_bytes('steps', 'walk', 'a', 'Step', '', NULL)`)
+	testenv.Exec(t, publisher.db, `SELECT tailrace.publish('steps', 'walk', 'a', 'Step', '{"Key": "a"}'), tailrace.publish_bytes('steps', 'walk', 'a', 'Step', '', NULL)`)
 	require.True(t, testenv.Value[bool](t, r.root, countEvents, "INIT", 3))
 }
 

@@ -60,7 +60,7 @@ func TestRunningServiceOutlivesACompatibleMigration(t *testing.T) {
 			round := func(applied int) {
 				mended.Store(false)
 				r.publish(step{Key: "failed", Weight: heavy}, step{Key: "failed"}, step{Key: "dead"}, step{Key: "dead"})
-				testenv.Exec(t, r.db, `SELECT tailrace.publish($1, 'walk', 'sql', 'Step', '{}')`, topic)
+				testenv.Exec(t, r.db, `SELECT tailrace.publish($1, 'walk', 'sql', 'Step', '{"N": 0}')`, topic)
 				r.await(waiting{unsent: 2, failed: 1, held: 1, dead: 1})
 				r.first("dead")
 				mended.Store(true)
