@@ -196,3 +196,22 @@ func TestFailureToStoreAResultDoesNotCallAgain(t *testing.T) {
 	require.Len(t, env.Messages("stored"), 1)
 	require.Equal(t, event.ID, env.Messages("stored")[0].Metadata["causation_id"])
 }
+
+func TestPauseThatTheStoreFunctionAsksForIsKept(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	const pause = time.Second
+	var calls atomic.Int64
+	var asked atomic.Pointer[time.Time]
+	r.produce("k", 1)
+	r.run("h", app.OnCallThen(r.steps, func(context.Context, string, step) (int64, error) { return calls.Add(1), nil },
+		func(context.Context, *app.Tx, step, int64) error {
+			if asked.CompareAndSwap(nil, new(time.Now())) {
+				return app.PauseFor(errors.New("not now"), pause)
+			}
+			assert.GreaterOrEqual(t, time.Since(*asked.Load()), pause)
+			return nil
+		}))
+	r.inbox("applied", 1)
+	require.EqualValues(t, 1, calls.Load())
+}

@@ -29,6 +29,11 @@ func (h *Handler) Guard(next message.HandlerFunc) message.HandlerFunc {
 			produced, err := h.gatedAttempt(ctx, job, next, msg)
 			if pause, pauses := requestedPause(err); pauses {
 				h.pause.throttle(ctx, pause, err)
+				if job.storesResult() { // that step passes no pause gate, and would be repeated at once
+					if _, err := h.pause.Acquire(job.open, job); err != nil {
+						return nil, unavailable(err)
+					}
+				}
 			} else if err != nil || !wasCall || !job.storesResult() {
 				return produced, err
 			}
@@ -56,6 +61,7 @@ func (h *Handler) gatedAttempt(ctx context.Context, job *Job, next message.Handl
 		return produced, nil
 	}
 	h.observe(Failed, len(job.Messages), time.Since(began))
+	h.renewAfterFailure(ctx, job)
 	_, pauses := requestedPause(err)
 	if callFailed := job.attempts.call != nil && !errors.Is(job.attempts.call, errNotRun); callFailed && !pauses && !isPermanent(err) && h.breaker.isOpen() {
 		// The provider is down, which is not the message's fault. A delay must be kept all the same.

@@ -3,6 +3,8 @@ package consume
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -49,6 +51,29 @@ func (h *hold) fence() *store.Hold {
 }
 
 func (h *hold) queue() string { return fmt.Sprint(h.Token, " ", h.ID) }
+
+// renewAfterFailure renews the holds that a failed attempt has left old: its transaction
+// had their rows locked. Were they dropped, the failure would not be counted, nor a
+// batch split, and the same attempt would be made for ever.
+func (h *Handler) renewAfterFailure(ctx context.Context, job *Job) {
+	old := map[store.Hold]*hold{}
+	for _, m := range job.Messages {
+		if m.hold != nil && time.Since(*m.hold.renewed.Load()) > 2*renewAfter {
+			old[m.hold.Hold] = m.hold
+		}
+	}
+	if len(old) == 0 {
+		return
+	}
+	began := time.Now()
+	renewed, err := h.store.Inbox.RenewAfterRollback(ctx, h.id.Load(), slices.Collect(maps.Keys(old)), h.spec.Settings.Timeout+grace)
+	if err != nil {
+		h.log.Debug("cannot renew the holds on parked messages", "error", err)
+	}
+	for _, taken := range renewed {
+		old[taken].renewed.Store(&began)
+	}
+}
 
 // holds is those that one handler has.
 type holds struct {

@@ -50,3 +50,22 @@ func TestWhatAFunctionDoesToABatchReachesNoDeadLetter(t *testing.T) {
 	require.Equal(t, "a coded, b coded", testenv.Value[string](t, db,
 		`SELECT string_agg(concat_ws(' ', message_id, convert_from(payload, 'UTF8'), headers), ', ' ORDER BY seq) FROM tailrace.inbox`))
 }
+
+func TestBatchStartsNoFunctionOnceItsAttemptHasEnded(t *testing.T) {
+	t.Parallel()
+	db, cfg := migrated(t)
+	ctx, expire := context.WithCancel(t.Context())
+	var handled []string
+	h := newHandler(t, db, cfg, Spec{Name: "h", Routes: []*Route{{Topic: "t", Handle: func(d Delivery) ([]*message.Message, error) {
+		handled = append(handled, d.ID)
+		expire() // and it returns late, when the others may be running elsewhere
+		return nil, nil
+	}}}})
+	job := &Job{}
+	for _, msg := range keyed(t.Context(), "k", "ab") {
+		job.Messages = append(job.Messages, h.parse(msg))
+	}
+	_, err := job.pass(ctx, h.dispatch(), job.first().original)
+	require.ErrorIs(t, err, context.Canceled)
+	require.Equal(t, []string{"a"}, handled)
+}

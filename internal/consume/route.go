@@ -98,6 +98,9 @@ func (h *Handler) dispatch() message.HandlerFunc {
 		r := &run{ctx: carrier.Context(), outside: job.called != nil}
 		job.run = r
 		for i, m := range job.Messages {
+			if err := r.ctx.Err(); err != nil && i > 0 { // if it was abandoned, the rest are running elsewhere
+				return nil, err
+			}
 			r.begin(m, i == len(job.Messages)-1)
 			ctx := cause.Of(WithOrigin(withJob(r.ctx, &job), m.Origin), m.ID, m.original.Metadata)
 			produced, err := wrapped(cloneFor(ctx, m.original))

@@ -123,12 +123,22 @@ func holdColumns(holds []Hold) (ids pq.StringArray, tokens pq.Int64Array, lanes 
 
 // Renew makes holds last for d from now, and returns those that it did. It skips a
 // row that a handler's transaction has locked, which nobody can take either.
-func (in *Inbox) Renew(ctx context.Context, handler int32, holds []Hold, d time.Duration) (renewed []Hold, err error) {
+func (in *Inbox) Renew(ctx context.Context, handler int32, holds []Hold, d time.Duration) ([]Hold, error) {
+	return in.renew(ctx, handler, holds, d, `SKIP LOCKED`)
+}
+
+// RenewAfterRollback is Renew for holds whose rows were locked by a transaction that
+// has failed. It waits for the locks, since the server may not have ended that yet.
+func (in *Inbox) RenewAfterRollback(ctx context.Context, handler int32, holds []Hold, d time.Duration) ([]Hold, error) {
+	return in.renew(ctx, handler, holds, d, ``)
+}
+
+func (in *Inbox) renew(ctx context.Context, handler int32, holds []Hold, d time.Duration, ifLocked string) (renewed []Hold, err error) {
 	ids, tokens, _ := holdColumns(holds)
 	err = in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		return tx.SelectContext(ctx, &renewed, in.db.sql(`
 			UPDATE {schema}.inbox SET due_at = now() + make_interval(secs => $4)
-			WHERE handler_id = $1 AND message_id = ANY (ARRAY (SELECT message_id FROM {schema}.inbox WHERE `+stillHeld+` FOR UPDATE SKIP LOCKED))
+			WHERE handler_id = $1 AND message_id = ANY (ARRAY (SELECT message_id FROM {schema}.inbox WHERE `+stillHeld+` FOR UPDATE `+ifLocked+`))
 			RETURNING message_id, coalesce(lane, 0) AS lane, hold`), handler, ids, tokens, d.Seconds())
 	})
 	if err != nil {
