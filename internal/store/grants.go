@@ -76,10 +76,11 @@ var Duties = []Duty{
 		// To lock a row takes the right to update some column: the first release's roles have parked_at.
 		on("inbox", "SELECT", "UPDATE (parked_at, resolved_at)", "DELETE"),
 		on("inbox_probation", "SELECT", "DELETE"),
-	}, each("EXECUTE", "default_service", "extend_history", "drop_history"))},
+	}, each("EXECUTE", "default_service", "extend_history", "drop_history", "kept_days"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
 		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "handler_routes", "skipped_types", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
-	{"inspect", []string{"operator", "viewer"}, each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention")},
+	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention"),
+		on("kept_days", "EXECUTE"))},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),
 		on("outbox_failures", "DELETE"),

@@ -21,14 +21,23 @@ var (
 func (h *History) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, error) {
 	return get[pq.StringArray](ctx, h.db, `
 		SELECT array_agg(to_char(day, 'YYYY-MM-DD') ORDER BY day)
-		FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class c ON c.oid = inhrelid,
-			to_date(substring(c.relname FROM '^outbox_history_([0-9]{8})$'), 'YYYYMMDD') AS day
-		WHERE inhparent = '{schema}.outbox_history'::regclass
-			AND (day + 1)::timestamp AT TIME ZONE 'UTC' <= now() - make_interval(secs => $1)`, keep.Seconds())
+		FROM {schema}.kept_days() AS day WHERE (day + 1)::timestamp AT TIME ZONE 'UTC' <= now() - make_interval(secs => $1)`, keep.Seconds())
 }
 
 // DropDay drops a past day of history, or returns ErrHistoryInUse or ErrNotArchived.
 func (h *History) DropDay(ctx context.Context, day string) error {
+	for { // a day with no partition of its own goes in batches
+		if err := h.dropBatch(ctx, day); err != nil {
+			return err
+		}
+		left, err := get[bool](ctx, h.db, `SELECT EXISTS (SELECT FROM {schema}.kept_days() AS day WHERE day = $1::text::date)`, day)
+		if err != nil || !left {
+			return err
+		}
+	}
+}
+
+func (h *History) dropBatch(ctx context.Context, day string) error {
 	err := h.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		// The commit travels with the call, so that the server never holds the lock
 		// on history while it waits for this process. That rules out a parameter.
@@ -59,7 +68,7 @@ func (h *History) BeginArchive(ctx context.Context, day string) (DayState, error
 	return get[DayState](ctx, h.db, `
 		INSERT INTO {schema}.history_days AS d (day, archive_begun_at) VALUES ($1::text::date, now())
 		ON CONFLICT (day) DO UPDATE SET archive_begun_at = coalesce(d.archive_begun_at, now())
-		RETURNING {schema}.default_service() AS outbox, revision, archived_revision IS NOT DISTINCT FROM revision AS archived`, day)
+		RETURNING {schema}.default_service() AS outbox, revision, emptied OR archived_revision IS NOT DISTINCT FROM revision AS archived`, day)
 }
 
 // DayUnchanged reports whether the day is still in history, at this revision.
@@ -67,7 +76,7 @@ func (h *History) DayUnchanged(ctx context.Context, day string, revision int64) 
 	return get[bool](ctx, h.db, `
 		SELECT EXISTS (
 			SELECT FROM {schema}.history_days WHERE day = $1::text::date AND revision = $2
-				AND pg_partition_root(to_regclass('{schema}.outbox_history_' || to_char(day, 'YYYYMMDD'))) IS NOT NULL)`, day, revision)
+				AND NOT emptied AND day IN (SELECT {schema}.kept_days()))`, day, revision)
 }
 
 // FinishArchive records that a durable archive holds this revision of the day.

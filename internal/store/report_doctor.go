@@ -67,8 +67,6 @@ func OldestSnapshot() Query {
 // the inbox's oldest resolved row was resolved.
 func OldestKept() Query {
 	return query(`
-		SELECT (SELECT date_part('epoch', now() - (to_date(min(right(c.relname, 8)), 'YYYYMMDD') + 1)::timestamptz)
-				FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
-				WHERE i.inhparent = '{schema}.outbox_history'::regclass AND c.relname ~ '_\d{8}$') AS history,
+		SELECT (SELECT date_part('epoch', now() - (min(day) + 1)::timestamptz) FROM {schema}.kept_days() AS day) AS history,
 			(SELECT date_part('epoch', now() - min(resolved_at)) FROM {schema}.inbox WHERE resolved_at IS NOT NULL) AS inbox`)
 }
