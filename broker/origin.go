@@ -20,10 +20,13 @@ type Origin struct {
 
 // WithOrigin returns the context for a message that came from o.
 func WithOrigin(ctx context.Context, o Origin) context.Context {
-	return consume.WithOrigin(ctx, consume.Origin(o))
+	return consume.WithOrigin(ctx, consume.Origin{Topic: o.Topic, Key: o.Key, Partition: o.Partition, Offset: o.Offset})
 }
 
 // OriginOf returns where msg came from. For a subscriber that is not one of
 // Tailrace's, it takes what the router and watermill-kafka have recorded, and
 // the key from the metadata where there is no other.
-func OriginOf(msg *message.Message) Origin { return Origin(consume.OriginOf(msg)) }
+func OriginOf(msg *message.Message) Origin {
+	o := consume.OriginOf(msg)
+	return Origin{Topic: o.Topic, Key: o.Key, Partition: o.Partition, Offset: o.Offset}
+}

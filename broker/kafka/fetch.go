@@ -29,26 +29,27 @@ const (
 
 // read makes one fetch from a leader, and adds the records to the partitions' queues.
 // It leaves each partition's trouble in its err.
-func (s *session) read(ctx context.Context, leader string, partitions []*claim, epochs map[int32]int32, maxWait time.Duration) {
+func (s *session) read(ctx context.Context, address string, partitions []*claim, leaders map[int32]leader, maxWait time.Duration) {
 	request := &sarama.FetchRequest{
 		Version: fetchVersion, MinBytes: 1, MaxWaitTime: int32(maxWait.Milliseconds()), Isolation: sarama.ReadCommitted, SessionEpoch: -1,
 	}
 	var asked []*claim
 	for _, p := range partitions {
-		if p.next == unknownOffset {
-			if p.next, p.err = s.locate(ctx, leader, p); p.err != nil {
+		if p.located != leaders[p.id] {
+			if p.err = s.locate(ctx, leaders[p.id], p); p.err != nil || p.void {
 				continue
 			}
+			p.located = leaders[p.id]
 			request.MaxWaitTime = 0 // so that its position is marked soon
 		}
-		request.AddBlock(s.topic, p.id, p.next, p.fetchBytes, epochs[p.id])
+		request.AddBlock(s.topic, p.id, p.next, p.fetchBytes, leaders[p.id].epoch)
 		asked, request.MaxBytes = append(asked, p), max(request.MaxBytes, 4*p.fetchBytes)
 	}
 	if len(asked) == 0 {
 		return
 	}
 	var response *sarama.FetchResponse
-	err := s.broker.request(ctx, leader, func(node *sarama.Broker) (err error) {
+	err := s.broker.request(ctx, address, func(node *sarama.Broker) (err error) {
 		response, err = node.Fetch(request)
 		return err
 	})
@@ -67,7 +68,7 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 	case block == nil:
 		return sarama.ErrIncompleteResponse
 	case block.Err == sarama.ErrOffsetOutOfRange:
-		p.committed, p.next = p.next, unknownOffset
+		p.located = leader{}
 		return nil
 	case block.Err != sarama.ErrNoError:
 		return kafkaclient.Explain(block.Err)
@@ -78,7 +79,8 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 		// As slices of the answer, one slow message would keep all of it in memory.
 		record.Value = bytes.Clone(record.Value)
 		msg, _ := unmarshaler{}.Unmarshal(record) // it has no way to fail
-		msg.SetContext(consume.WithOrigin(s.work, consume.Origin{Topic: s.topic, Key: bytes.Clone(record.Key), Partition: p.id, Offset: record.Offset}))
+		origin := consume.Origin{Topic: s.topic, TopicID: p.topicID, Key: bytes.Clone(record.Key), Partition: p.id, Offset: record.Offset}
+		msg.SetContext(consume.WithOrigin(s.work, s.ledger.Stamp(origin)))
 		records[i].Message = msg
 	}
 	size := p.queue.Add(records...)
@@ -88,7 +90,7 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 	} else if size < wantedBytes/2 && next < block.LastStableOffset && isCutShort {
 		p.fetchBytes = min(p.fetchBytes*2, maxFetchBytes)
 	}
-	p.next = next
+	p.advance(block, next)
 	return nil
 }
 

@@ -9,31 +9,12 @@ import (
 	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 )
 
-// locate returns the offset at which to read p: the group's, if it lies within the
-// log, and otherwise the handler's start.
-func (s *session) locate(ctx context.Context, leader string, p *claim) (int64, error) {
-	first, err := s.offsetAt(ctx, leader, p.id, sarama.OffsetOldest)
-	if err != nil {
-		return unknownOffset, err
+// startIn returns the handler's start in a log. If that was fixed, it may have expired since.
+func (s *session) startIn(ctx context.Context, log partitionLog) (int64, error) {
+	if s.spec.Start == nil {
+		return log.first, nil
 	}
-	end, err := s.offsetAt(ctx, leader, p.id, sarama.OffsetNewest)
-	if err != nil {
-		return unknownOffset, err
-	}
-	start := first
-	if s.spec.Start != nil {
-		if start, err = s.startOf(ctx, leader, p.id); err != nil {
-			return unknownOffset, err
-		}
-	}
-	switch {
-	case p.committed > end: // the log was cut short or replaced
-		return max(start, first), nil
-	case p.committed >= 0 && p.committed < first:
-		s.log.log.Warn("Kafka deleted records before the handler read them; give the topic a longer retention",
-			"partition", p.id, "count", first-p.committed)
-	}
-	return max(p.committed, start, first), nil
+	return s.startOf(ctx, log.address, log.partition)
 }
 
 // startOffsets is where a handler that skips the past begins in each partition, as its

@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"sync"
 	"time"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/consume"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
@@ -21,15 +23,22 @@ const (
 	retryPause = 250 * time.Millisecond
 	// unknownOffset is that of a partition whose start has yet to be found.
 	unknownOffset = -1
+	// recheckAfter is the pause in fetching in which a topic could be replaced unnoticed.
+	recheckAfter = time.Second
 )
 
-// session is one generation of the group. It has one request in flight to each
-// leader, for those of its partitions that have room.
+// session reads the partitions of one generation of the group, from their stored positions
+// until those are outdated. It has one request in flight to each leader, for those of its
+// partitions that have room.
 //
 // Only run's goroutine touches the fields, apart from a partition that is in a request.
 type session struct {
 	*member
 	group sarama.ConsumerGroupSession
+	// ledger is nil on a plain subscription. Its stored positions are those that its
+	// last session reached.
+	ledger          *consume.Ledger
+	stored, reached map[int32]store.StoredPosition
 	// work is the context of its messages. It outlives the session for a while,
 	// so that a rebalance lets quick jobs finish and does not wait for slow ones.
 	work    context.Context
@@ -51,38 +60,48 @@ type claim struct {
 	id    int32
 	queue *consume.Partition
 
-	leader      string // "" while it has none
-	leaderEpoch int32
-	inRequest   bool
-	retryAt     time.Time
-	fullSince   time.Time
-	position    int64 // next, as of the end of its last request
-	marked      int64 // what sarama will commit
+	committed kafkaclient.Commit // as the generation began
+
+	leader    leader
+	inRequest bool
+	retryAt   time.Time
+	fullSince time.Time
+	settled   cursor // as of the end of its last request
+	marked    int64  // what sarama will commit
+	inherited int64  // what its commits hand on
 
 	// A request may change these.
-	next       int64 // the offset to fetch
-	committed  int64 // the group's, or the last that was outside the log; -1 for none
+	cursor
+	located    leader // whose log the cursor was last found in
+	void       bool   // the log is no longer the one that was read
 	fetchBytes int32
 	err        error
 }
 
-func newSession(m *member, group sarama.ConsumerGroupSession, committed map[int32]int64) *session {
+func newSession(m *member, group sarama.ConsumerGroupSession, committed map[int32]kafkaclient.Commit) *session {
 	s := &session{member: m, group: group, room: wait.NewSignal(), finished: make(chan func()), busy: map[string]bool{}}
 	s.work, s.endWork = context.WithCancel(m.life)
-	for id, offset := range committed {
+	for id, commit := range committed {
 		s.partitions = append(s.partitions, &claim{
-			id: id, queue: m.scheduler.Open(m.spec.Concurrency, s.room),
-			next: unknownOffset, position: unknownOffset, committed: offset, marked: offset, fetchBytes: firstFetchBytes,
+			id: id, queue: m.scheduler.Open(m.spec.Concurrency, s.room), committed: commit, inherited: commit.Inherited(),
+			cursor: cursor{next: unknownOffset}, settled: cursor{next: unknownOffset}, marked: math.MaxInt64, fetchBytes: firstFetchBytes,
 		})
 	}
 	return s
 }
 
+// run returns when the generation ends, or the partitions must start again.
 func (s *session) run() {
 	defer s.close()
+	ctx, cancel := context.WithCancel(s.group.Context())
+	defer cancel()
+	var outdated <-chan struct{}
+	if s.ledger != nil {
+		outdated = s.ledger.Outdated()
+	}
 	tick := time.NewTicker(markInterval)
 	defer tick.Stop()
-	for ctx := s.group.Context(); len(s.partitions) > 0; {
+	for !slices.ContainsFunc(s.partitions, (*claim).mustRestart) {
 		s.startRequests(ctx)
 		select {
 		case finish := <-s.finished:
@@ -90,10 +109,17 @@ func (s *session) run() {
 		case <-s.room:
 		case <-tick.C:
 			s.mark()
+		case <-outdated:
+			return
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+// mustRestart waits for the records that were read of a void log: Kafka may no longer have them.
+func (p *claim) mustRestart() bool {
+	return !p.inRequest && p.void && p.queue.Position(p.next) == p.next
 }
 
 // close lets the running jobs finish, and marks how far they got.
@@ -107,22 +133,31 @@ func (s *session) close() {
 	}
 	closing.Wait()
 	for _, p := range s.partitions {
-		p.position = p.next
+		p.settled = p.cursor
 	}
 	s.mark()
 }
 
-// mark moves the group's offsets to the oldest unfinished records, forwards or back.
+// mark moves the positions to the oldest unfinished records. The group's offsets follow,
+// forwards or back, for lag tools and for consumers that store no positions.
 func (s *session) mark() {
 	for _, p := range s.partitions {
-		if p.position != unknownOffset {
-			offset := p.queue.Position(p.position)
-			s.group.MarkOffset(s.topic, p.id, offset, "")
-			if offset < p.marked {
-				s.group.ResetOffset(s.topic, p.id, offset, "")
-			}
-			p.marked = offset
+		if p.settled.next == unknownOffset {
+			continue
 		}
+		position, metadata := p.settled.position(p.queue.Position(p.settled.next)), ""
+		if s.ledger != nil {
+			s.ledger.Reach(p.id, position)
+			p.inherited = min(p.inherited, position.Offset)
+			metadata = kafkaclient.CopyMetadata(p.inherited)
+		} else {
+			s.reached[p.id] = store.StoredPosition{Position: position}
+		}
+		s.group.MarkOffset(s.topic, p.id, position.Offset, metadata)
+		if position.Offset < p.marked {
+			s.group.ResetOffset(s.topic, p.id, position.Offset, metadata)
+		}
+		p.marked = position.Offset
 	}
 }
 
@@ -147,14 +182,18 @@ func (s *session) startRequests(ctx context.Context) {
 	}
 	ready, maxWait := map[string][]*claim{}, map[string]time.Duration{}
 	for _, p := range s.partitions {
-		if p.leader == "" || p.inRequest || s.busy[p.leader] || now.Before(p.retryAt) {
+		address := p.leader.address
+		if address == "" || p.inRequest || p.void || s.busy[address] || now.Before(p.retryAt) {
 			continue
 		}
-		if maxWait[p.leader] == 0 {
-			maxWait[p.leader] = min(longPoll, s.broker.cfg.Timeout/4)
+		if maxWait[address] == 0 {
+			maxWait[address] = min(longPoll, s.broker.cfg.Timeout/4)
 		}
 		if p.queue.HasRoom() {
-			ready[p.leader], p.fullSince = append(ready[p.leader], p), time.Time{}
+			if !p.fullSince.IsZero() && now.Sub(p.fullSince) > recheckAfter {
+				p.located = leader{}
+			}
+			ready[address], p.fullSince = append(ready[address], p), time.Time{}
 			continue
 		}
 		if p.fullSince.IsZero() {
@@ -162,29 +201,29 @@ func (s *session) startRequests(ctx context.Context) {
 		}
 		// It cannot join a request that waits for the others, so keep that wait short
 		// beside the time that it takes to make room.
-		maxWait[p.leader] = min(maxWait[p.leader], now.Sub(p.fullSince)/2+5*time.Millisecond)
+		maxWait[address] = min(maxWait[address], now.Sub(p.fullSince)/2+5*time.Millisecond)
 	}
-	for leader, partitions := range ready {
-		s.busy[leader] = true
-		epochs := map[int32]int32{}
+	for address, partitions := range ready {
+		s.busy[address] = true
+		leaders := map[int32]leader{}
 		for _, p := range partitions {
-			p.inRequest, epochs[p.id] = true, p.leaderEpoch
+			p.inRequest, leaders[p.id] = true, p.leader
 		}
 		s.async(ctx, func() func() {
-			s.read(ctx, leader, partitions, epochs, maxWait[leader])
-			return func() { s.endRequest(leader, partitions) }
+			s.read(ctx, address, partitions, leaders, maxWait[address])
+			return func() { s.endRequest(address, partitions) }
 		})
 	}
 }
 
-func (s *session) endRequest(leader string, partitions []*claim) {
-	delete(s.busy, leader)
+func (s *session) endRequest(address string, partitions []*claim) {
+	delete(s.busy, address)
 	failed := false
 	for _, p := range partitions {
-		p.inRequest, p.position = false, p.next
+		p.inRequest, p.settled = false, p.cursor
 		if p.err != nil {
 			s.warn(fmt.Errorf("partition %d: %w", p.id, p.err))
-			failed, p.err, p.retryAt = true, nil, time.Now().Add(retryPause)
+			failed, p.err, p.retryAt, p.located = true, nil, time.Now().Add(retryPause), leader{}
 		}
 	}
 	if failed {
@@ -205,11 +244,11 @@ func (s *session) setLeaders(metadata *sarama.MetadataResponse, err error) {
 		return
 	}
 	for _, p := range s.partitions {
-		if p.leader, p.leaderEpoch = leaders[p.id].address, leaders[p.id].epoch; p.leader == "" {
+		if p.leader = leaders[p.id]; p.leader.address == "" {
 			s.warn(fmt.Errorf("partition %d has no leader", p.id))
 		}
 	}
-	if !slices.ContainsFunc(s.partitions, func(p *claim) bool { return p.leader == "" }) {
+	if !slices.ContainsFunc(s.partitions, func(p *claim) bool { return p.leader.address == "" }) {
 		s.refreshAt = time.Now().Add(s.broker.cfg.MetadataRefresh)
 	}
 }
@@ -223,6 +262,7 @@ func (s *session) warn(err error) {
 type leader struct {
 	address string // "" for none
 	epoch   int32
+	topicID string
 }
 
 // leadersOf has an entry for each partition of the metadata's one topic.
@@ -235,7 +275,7 @@ func leadersOf(metadata *sarama.MetadataResponse) (map[int32]leader, error) {
 		for _, p := range topic.Partitions {
 			leaders[p.ID] = leader{}
 			if i := slices.IndexFunc(metadata.Brokers, func(n *sarama.Broker) bool { return n.ID() == p.Leader }); i >= 0 {
-				leaders[p.ID] = leader{metadata.Brokers[i].Addr(), p.LeaderEpoch}
+				leaders[p.ID] = leader{metadata.Brokers[i].Addr(), p.LeaderEpoch, topicIDOf(metadata)}
 			}
 		}
 	}

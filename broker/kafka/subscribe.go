@@ -3,6 +3,7 @@ package kafka
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -11,12 +12,18 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/consume"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
-// leaveGrace is the time to commit offsets and leave the group on closing.
-const leaveGrace = 2 * time.Second
+const (
+	// leaveGrace is the time to save positions, commit offsets and leave the group on closing.
+	leaveGrace = 2 * time.Second
+	// restartPause lies between two sessions of one generation.
+	restartPause = 50 * time.Millisecond
+)
 
 // Subscriber implements [broker.Broker]. The subscriber also works on a plain
 // Watermill router.
@@ -135,8 +142,52 @@ func (m *member) Setup(group sarama.ConsumerGroupSession) error {
 		return err
 	}
 	clear(group.Claims())
-	m.session.Go(func() { newSession(m, group, committed).run() })
+	m.session.Go(func() { m.read(group, committed) })
 	return nil
+}
+
+// read runs sessions until the generation ends.
+func (m *member) read(group sarama.ConsumerGroupSession, committed map[int32]kafkaclient.Commit) {
+	reached := map[int32]store.StoredPosition{}
+	for ctx := group.Context(); len(committed) > 0 && ctx.Err() == nil; wait.Sleep(ctx, restartPause) {
+		if !m.scheduler.StoresPositions() {
+			s := newSession(m, group, committed)
+			s.stored, s.reached = maps.Clone(reached), reached
+			s.run()
+			continue
+		}
+		ledger := m.openLedger(ctx)
+		if ledger == nil {
+			return
+		}
+		s := newSession(m, group, committed)
+		s.ledger, s.stored = ledger, ledger.Stored
+		s.run()
+		m.closeLedger(ledger)
+	}
+}
+
+// openLedger waits for the database, and returns nil when ctx ends.
+func (m *member) openLedger(ctx context.Context) *consume.Ledger {
+	for failures := 1; ; failures++ {
+		ledger, err := m.scheduler.OpenLedger(ctx, m.topic)
+		if err == nil {
+			return ledger
+		}
+		if failures == 3 {
+			m.log.log.Warn("cannot read the handler's positions yet", "error", err)
+		}
+		if !wait.Sleep(ctx, wait.Backoff(50*time.Millisecond, time.Second, failures)) {
+			return nil
+		}
+	}
+}
+
+// closeLedger leaves time for the commit to Kafka, and for the group's next generation.
+func (m *member) closeLedger(ledger *consume.Ledger) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(m.life), min(leaveGrace*3/4, m.broker.cfg.SessionTimeout/4))
+	defer cancel()
+	ledger.Close(ctx)
 }
 
 func (m *member) Cleanup(sarama.ConsumerGroupSession) error {

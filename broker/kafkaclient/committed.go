@@ -2,15 +2,45 @@ package kafkaclient
 
 import (
 	"context"
+	"strconv"
+	"strings"
 
 	"github.com/IBM/sarama"
 )
 
-// Committed returns the group's offset in each of the partitions, or -1 where it has none.
-func (c *Client) Committed(ctx context.Context, group, topic string, partitions []int32) (map[int32]int64, error) {
-	offsets := map[int32]int64{}
+// Commit is a group's offset in a partition, which is -1 where it has none.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// copyMark begins the metadata of a commit that only copies a position in some
+// database. It may be a restored copy's, or ahead of a database that was restored.
+const copyMark = "tailrace inherited="
+
+// CopyMetadata is the metadata of such a commit. It hands on the last plain offset.
+func CopyMetadata(inherited int64) string { return copyMark + strconv.FormatInt(inherited, 10) }
+
+// Plain reports whether the commit is that of a consumer that stores no positions.
+func (c Commit) Plain() bool { return !strings.HasPrefix(c.Metadata, copyMark) }
+
+// Inherited returns the last plain offset, or -1. A handler with no stored position
+// starts there.
+func (c Commit) Inherited() int64 {
+	if c.Plain() {
+		return c.Offset
+	}
+	if offset, err := strconv.ParseInt(strings.TrimPrefix(c.Metadata, copyMark), 10, 64); err == nil {
+		return offset
+	}
+	return -1
+}
+
+// Committed returns the group's commit in each of the partitions.
+func (c *Client) Committed(ctx context.Context, group, topic string, partitions []int32) (map[int32]Commit, error) {
+	commits := map[int32]Commit{}
 	if len(partitions) == 0 {
-		return offsets, nil
+		return commits, nil
 	}
 	err := c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
 		committed, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
@@ -24,10 +54,10 @@ func (c *Client) Committed(ctx context.Context, group, topic string, partitions 
 			case block.Err != sarama.ErrNoError:
 				return Explain(block.Err)
 			default:
-				offsets[p] = block.Offset
+				commits[p] = Commit{block.Offset, block.Metadata}
 			}
 		}
 		return nil
 	})
-	return offsets, err
+	return commits, err
 }

@@ -27,6 +27,7 @@ type Consumer struct {
 	connections *connections
 	poll        wait.Signal
 	handlers    []*Handler
+	ledgers     ledgers
 }
 
 // New takes a resolved config, and the store on db. It starts nothing.

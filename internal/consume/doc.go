@@ -10,6 +10,7 @@
 //	consumer.go    a process's handlers on one Watermill router, and their shutdown
 //	runner.go      one handler's sources, scheduler and way into the router
 //	source.go      how a broker hands over records (origin.go says where each came from)
+//	positions.go   where a source starts, and the era in which that holds
 //	message.go     a record's id, type and route, found once (identity.go, content.go)
 //	partition.go   a queue for each key, within the bytes that readahead.go allows
 //	scheduler.go   ready messages become jobs (job.go), for any free worker

@@ -72,6 +72,9 @@ func unavailable(err error) error {
 	if err == nil {
 		return nil
 	}
+	if store.EraEnded(err) { // expected, so the router need not log it
+		err = context.Canceled
+	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)
 }
 

@@ -45,7 +45,7 @@ func (h *Handler) fail(ctx context.Context, job *Job, cause error) error {
 		job.attempts.add(cause)
 	}
 	m, policy := job.first(), h.spec.Settings.Retry
-	p := &store.Parking{Parked: h.rowOf(m), Hold: m.hold.fence()}
+	p := &store.Parking{Parked: h.rowOf(m), Hold: m.hold.fence(), Era: m.era()}
 	if p.Errors = p.Errors.Join(job.attempts.failures); !job.attempts.excused {
 		p.Attempts += job.attempts.failed
 	}
@@ -83,7 +83,7 @@ func (h *Handler) parkHeld(ctx context.Context, messages []*Message, park func(c
 	for some := range slices.Chunk(messages, 100) {
 		rows := make([]*store.Parking, len(some))
 		for i, m := range some {
-			rows[i] = &store.Parking{Parked: h.rowOf(m)}
+			rows[i] = &store.Parking{Parked: h.rowOf(m), Era: m.era()}
 			if row := rows[i]; m.reusesID {
 				row.Dead, row.Errors = true, row.Errors.With(errIDReused)
 				row.Copy = h.deadLetterCopy(&row.Parked)

@@ -57,7 +57,7 @@ func (h *Handler) ownID(msg *message.Message) (id string) {
 }
 
 func (h *Handler) candidateOf(m *Message) store.Candidate {
-	return store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m)}
+	return store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m), Era: m.era()}
 }
 
 func (h *Handler) candidatesOf(messages []*Message) []store.Candidate {

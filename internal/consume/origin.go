@@ -17,6 +17,11 @@ type Origin struct {
 	Key       []byte
 	Partition int32
 	Offset    int64
+	// TopicID tells a topic from a deleted one of its name. It is "" where the broker
+	// gives none, and for a message from the inbox.
+	TopicID string
+
+	ledger *Ledger // nil unless a stored position covers the message
 }
 
 type originKey struct{}

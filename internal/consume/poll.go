@@ -36,7 +36,8 @@ func (c *Consumer) keepPolling(stop context.Context) error {
 	}
 }
 
-// pollOnce reads the pauses, wakes the handlers that have parked rows due, and returns when to look again.
+// pollOnce reads the pauses, wakes the handlers that have parked rows due, saves
+// positions, and returns when to look again.
 func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
 	ids, ownIDs := make([]int32, len(c.handlers)), make([]int32, len(c.handlers))
 	for i, h := range c.handlers {
@@ -50,16 +51,20 @@ func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error)
 	if err != nil {
 		return 0, err
 	}
+	ledgers := c.ledgers.list()
 	due, err := c.store.Inbox.NextDue(ctx, ids)
+	if err != nil {
+		return 0, err
+	}
 	next = pollInterval
 	for _, h := range c.handlers {
 		h.pause.update(began, pauses[h.controlID()])
-		rows, waiting := due[h.id.Load()]
-		if h.noteAwaited(rows.Awaited); waiting && rows.In <= 0 {
+		rows := due[h.id.Load()]
+		if h.noteAwaited(rows.Awaited); rows.In <= 0 {
 			h.due.Send()
-		} else if waiting {
+		} else {
 			next = min(next, rows.In)
 		}
 	}
-	return next, err
+	return next, c.tendLedgers(ctx, ledgers, due)
 }

@@ -68,6 +68,13 @@ var Duties = []Duty{
 		on("service_versions", "SELECT", "INSERT"),
 		on("skipped_types", "SELECT", "INSERT", "UPDATE"),
 	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_compare", "claim"))},
+	{"store positions", []string{"consumer"}, slices.Concat([]grant{
+		on("positions", "SELECT", "INSERT", "UPDATE"),
+		on("gaps", "SELECT", "INSERT", "UPDATE"),
+		on("handler_generations", "SELECT", "INSERT"),
+		on("era", "SELECT", "INSERT"),
+	}, each("EXECUTE", "server_era", "seek_lock", "check_era"))},
+	{"see positions and gaps", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "positions", "gaps")},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),
 		on("retention", "SELECT", "INSERT", "UPDATE", "DELETE"),

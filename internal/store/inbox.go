@@ -47,8 +47,8 @@ const (
 // once the last has a committed row, and a resolved row never becomes unresolved.
 func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, messages []Candidate, idleTimeout time.Duration) ([]Verdict, error) {
 	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) (letters []byte, err error) {
-		err = tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_record($1, $2, $3, $4, $5)`),
-			handler, ids, fingerprints, lanes, milliseconds(idleTimeout)).Scan(&letters)
+		err = tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_record($1, $2, $3, $4, $5) WHERE {schema}.check_era($1, $6)`),
+			handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages)).Scan(&letters)
 		return letters, err
 	})
 }
@@ -88,7 +88,8 @@ func (in *Inbox) Check(ctx context.Context, handler int32, messages []Candidate)
 		return get[[]byte](ctx, in.db, `
 			SELECT string_agg(coalesce(`+compared+`,
 				(SELECT 'h' FROM {schema}.inbox i WHERE i.lane = m.lane AND i.resolved_at IS NULL LIMIT 1), 'n'), '' ORDER BY m.n)
-			FROM unnest($2::text[], $3::bigint[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, lane, n)`, handler, ids, fingerprints, lanes)
+			FROM unnest($2::text[], $3::bigint[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, lane, n)
+			WHERE (SELECT {schema}.check_era($1, $5))`, handler, ids, fingerprints, lanes, erasOf(messages))
 	})
 }
 

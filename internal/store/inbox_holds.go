@@ -167,28 +167,33 @@ func (in *Inbox) Release(ctx context.Context, handler int32, holds []Hold) error
 
 // Due is a handler's parked work.
 type Due struct {
-	// In is the time until a row is due.
+	// In is the time until a row is due, an hour at most.
 	In      time.Duration
 	Awaited awaitedList
+	// Era comes along, which saves an idle process a statement.
+	Era Era
 }
 
-// NextDue returns the parked work of those handlers that have any.
+// NextDue returns the parked work of each handler.
 func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]Due, error) {
 	var rows []struct {
 		Handler int32
 		Seconds float64
 		Awaited awaitedList
+		Era
 	}
 	err := in.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		return tx.SelectContext(ctx, &rows, in.db.sql(`
-			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds, `+awaitedRoutes+` AS awaited
-			FROM unnest($1::integer[]) AS handler, LATERAL (
-				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first`),
+			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds, `+awaitedRoutes+` AS awaited,
+				(SELECT coalesce({schema}.server_era(), 0)) AS server,
+				coalesce((SELECT generation FROM {schema}.handler_generations WHERE handler_id = handler), 0) AS generation
+			FROM unnest($1::integer[]) AS handler LEFT JOIN LATERAL (
+				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first ON true`),
 			pq.Int32Array(handlers))
 	})
 	due := make(map[int32]Due, len(rows))
 	for _, row := range rows {
-		due[row.Handler] = Due{time.Duration(row.Seconds * float64(time.Second)), row.Awaited}
+		due[row.Handler] = Due{time.Duration(row.Seconds * float64(time.Second)), row.Awaited, row.Era}
 	}
 	return due, err
 }

@@ -87,6 +87,8 @@ type Parking struct {
 	// Hold is set for a message that was taken from the inbox. Its failure is refused
 	// once the hold is another's.
 	Hold *Hold
+	// Era is that in which a new message was read.
+	Era Era
 	// Delay is the time to its next attempt.
 	Delay time.Duration
 	// Dead makes it a dead letter instead, and puts Copy, if any, in the outbox.
@@ -100,7 +102,14 @@ type Parking struct {
 // lane. Of those that were taken from the inbox, it stores the attempts and errors.
 // A new message's ID becomes a variant if a different message has it.
 func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) error {
+	eras := make([]Era, len(messages))
+	for i, m := range messages {
+		eras[i] = m.Era
+	}
 	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
+		if err := in.db.checkEras(ctx, tx, handler, eras...); err != nil {
+			return err
+		}
 		columns, lanes, err := parkingColumns(messages)
 		if err != nil {
 			return err

@@ -47,6 +47,8 @@ type Candidate struct {
 	ID          string
 	Fingerprint Fingerprint
 	Lane        Lane
+	// Era is that in which it was read. Once that has ended, it gets no verdict.
+	Era Era
 	// Reused is set if that message is of the same topic.
 	Reused bool
 }

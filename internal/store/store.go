@@ -33,6 +33,7 @@ type Store struct {
 	Handlers     *Handlers
 	Controls     *Controls
 	Routes       *Routes
+	Positions    *Positions
 	Audit        *Audit
 	Debezium     *Debezium
 	Replication  *Replication
@@ -57,6 +58,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Handlers:     &Handlers{db},
 		Controls:     &Controls{db},
 		Routes:       &Routes{db},
+		Positions:    &Positions{db},
 		Audit:        &Audit{db},
 		Debezium:     &Debezium{db},
 		Replication:  &Replication{db},

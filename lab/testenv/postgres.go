@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os/exec"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -79,6 +81,18 @@ func (c cluster) drop(t testing.TB, name string) {
 		require.NoError(t, err, "drop database %s", name)
 		return true
 	})
+}
+
+// CopyDatabase restores a dump of one database into another, which is empty.
+func CopyDatabase(t testing.TB, fromURL, toURL string) {
+	t.Helper()
+	c, err := sharedCluster()
+	require.NoError(t, err, "start the shared PostgreSQL")
+	dump := filepath.Join(t.TempDir(), "dump")
+	for _, command := range [][]string{{"pg_dump", "-Fc", "-f", dump, fromURL}, {"pg_restore", "-1", "-d", toURL, dump}} {
+		output, err := exec.CommandContext(t.Context(), c.server.Bin(command[0]), command[1:]...).CombinedOutput()
+		require.NoError(t, err, "%s: %s", command[0], output)
+	}
 }
 
 // Open returns a lib/pq pool that is closed when the test ends. It does not connect.
