@@ -13,15 +13,15 @@ import (
 
 // announcer is what running instances have been told of this process's routes.
 type announcer struct {
-	registered atomic.Bool
-	settled    sync.Map // the routes that need no more telling
+	service atomic.Pointer[string] // set once Run has registered
+	settled sync.Map               // the routes that need no more telling
 }
 
 // announce covers the time before Run has registered, which for a process that only
 // publishes is its whole life. An older instance would skip an event that this version
 // takes, so the route commits together with the event.
 func (a *App) announce(ctx context.Context, tx outbox.Tx, events []outbox.Event) error {
-	if a.announcer.registered.Load() {
+	if a.announcer.service.Load() != nil {
 		return nil
 	}
 	for route, handlers := range a.unsettledRoutes(events) {

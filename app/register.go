@@ -33,7 +33,9 @@ func (a *App) register(ctx context.Context) (*store.Version, error) {
 	if err != nil && !errors.Is(err, ErrHandlerIdentity) {
 		return nil, fmt.Errorf("register the handlers: %w", err)
 	}
-	a.announcer.registered.Store(err == nil)
+	if err == nil {
+		a.announcer.service.Store(&v.Service)
+	}
 	return v, err
 }
 

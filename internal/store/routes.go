@@ -16,6 +16,9 @@ type RouteKey struct {
 	Type  string `db:"event_type" json:"type"`
 }
 
+// isUnregistered is true of an announced route that no registration has settled.
+const isUnregistered = `(handler_id, topic, event_type) NOT IN (SELECT handler_id, topic, event_type FROM {schema}.handler_routes)`
+
 // Wanted returns the routes that some version may still run with an inbox, each with
 // the number of the newest version that has it.
 func (r *Routes) Wanted(ctx context.Context, inbox int32) (map[RouteKey]int32, error) {
@@ -27,8 +30,7 @@ func (r *Routes) Wanted(ctx context.Context, inbox int32) (map[RouteKey]int32, e
 		return tx.SelectContext(ctx, &rows, r.db.sql(`
 			SELECT topic, event_type, version FROM {schema}.handler_routes WHERE inbox_id = $1 AND state <> 'dropped'
 			UNION ALL
-			SELECT topic, event_type, $2::integer FROM {schema}.announced_routes WHERE inbox_id = $1
-				AND (handler_id, topic, event_type) NOT IN (SELECT handler_id, topic, event_type FROM {schema}.handler_routes)`),
+			SELECT topic, event_type, $2::integer FROM {schema}.announced_routes WHERE inbox_id = $1 AND `+isUnregistered),
 			inbox, math.MaxInt32)
 	})
 	wanted := make(map[RouteKey]int32, len(rows))
@@ -48,6 +50,15 @@ func (r *Routes) Announce(ctx context.Context, tx Execer, handlers []string, rou
 	}
 	rows, err := result.RowsAffected()
 	return rows > 0, err
+}
+
+// Groups returns the consumer groups of a service that subscribe to a topic, or are about to.
+func (r *Routes) Groups(ctx context.Context, service, topic string) ([]string, error) {
+	return get[pq.StringArray](ctx, r.db, `
+		SELECT array_agg(consumer_group) FROM {schema}.handlers h JOIN {schema}.handler_names n ON n.name = h.name
+		WHERE n.services[cardinality(n.services)] = $1 AND retired_at IS NULL AND consumer_group IS NOT NULL AND h.id IN (
+			SELECT handler_id FROM {schema}.handler_topics WHERE topic = $2 AND NOT retired
+			UNION ALL SELECT inbox_id FROM {schema}.announced_routes WHERE topic = $2 AND `+isUnregistered+`)`, service, topic)
 }
 
 const (

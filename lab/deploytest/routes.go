@@ -3,6 +3,7 @@ package deploytest
 import (
 	"fmt"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/app"
@@ -71,6 +72,19 @@ func routePublishedBeforeRun(s *service) {
 		}))
 	}
 	s.awaitWaiting("Refunded", 1)
+	testenv.Background(s, early.Run)
+	s.allApplied()
+}
+
+func topicPublishedBeforeRun(s *service) {
+	returns := s.broker.NewTopic(s.T)
+	audit := []part{func(*service, string) app.HandlerOption { // so that the topic has a reader already
+		return app.OnMessage(returns, "", func(*message.Message) ([]*message.Message, error) { return nil, nil })
+	}}
+	s.start(version{"orders": {on("Paid")}, "audit": audit})
+	early := s.build(version{"orders": {on("Paid"), onTopic(returns, "Returned")}, "audit": audit})
+	require.NoError(s, early.InTx(s.Context(), func(tx *app.Tx) error { return tx.Publish(s.Context(), s.event(returns, "Returned", "k")) }))
+	s.until(`SELECT count(*) = 1 FROM tailrace.inbox`)
 	testenv.Background(s, early.Run)
 	s.allApplied()
 }

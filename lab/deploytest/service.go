@@ -38,6 +38,7 @@ func Run(t *testing.T, b Broker) {
 		"a new route that is rolled back":        newRouteRolledBack,
 		"a route that is published before Run":   routePublishedBeforeRun,
 		"a new topic that is rolled back":        newTopicRolledBack,
+		"a topic that is published before Run":   topicPublishedBeforeRun,
 		"a route that is removed":                removedRoute,
 		"a removal that looks like a rollback":   removalLikeRollback,
 		"a split":                                func(s *service) { s.move(split) },

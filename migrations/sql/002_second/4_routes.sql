@@ -62,12 +62,12 @@ BEGIN
     RETURN true;
   END IF;
   INSERT INTO {schema}.announced_routes (handler_id, topic, event_type, inbox_id)
-  SELECT DISTINCT ON (handler_id) handler_id, route_topic, route_type, inbox_id FROM {schema}.handler_routes r
-  WHERE handler_id = ANY (ids) AND topic = route_topic AND state <> 'dropped' AND NOT EXISTS (
-    SELECT FROM (SELECT handler_id, topic, event_type FROM {schema}.handler_routes
-      UNION ALL SELECT handler_id, topic, event_type FROM {schema}.announced_routes) known
-    WHERE (known.handler_id, known.topic, known.event_type) = (r.handler_id, route_topic, route_type))
-  ORDER BY handler_id, inbox_id <> handler_id, inbox_id;
+  SELECT id, route_topic, route_type, coalesce((
+    SELECT inbox_id FROM {schema}.handler_routes WHERE handler_id = id AND topic = route_topic AND state <> 'dropped'
+    ORDER BY inbox_id <> id, inbox_id LIMIT 1), id)
+  FROM {schema}.handlers WHERE id = ANY (ids) AND (id, route_topic, route_type) NOT IN (
+    SELECT handler_id, topic, event_type FROM {schema}.handler_routes
+    UNION ALL SELECT handler_id, topic, event_type FROM {schema}.announced_routes);
   RETURN NOT EXISTS (SELECT FROM {schema}.announced_routes WHERE written_in = pg_current_xact_id());
 END $$;
 
