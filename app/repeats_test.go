@@ -159,3 +159,15 @@ func TestCallsThatShareAnIDAndRunAtOnceEachGetARow(t *testing.T) {
 		})
 	}
 }
+
+func TestCopiesOfAnEventWithDifferentHeadersAreEachApplied(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	a, e := r.app(), r.steps.New(step{"k", 1})
+	require.NoError(t, a.InTx(t.Context(), func(tx *app.Tx) error {
+		return tx.Publish(t.Context(), e.WithHeader("branch", "a"), e.WithHeader("branch", "b"), e.WithHeader("branch", "c"),
+			e.WithHeader("branch", "b"), r.steps.New(step{"k", 2}))
+	}))
+	r.run("h", app.On(r.steps, record("h")))
+	r.applied("h", "k", 1, 1, 1, 2)
+}

@@ -45,10 +45,13 @@ type Event struct {
 	// fields above are refused.
 	Headers map[string]string
 
-	err error // why Definition.New could not make the event
+	err    error // why Definition.New could not make the event
+	family *family
 }
 
-// WithHeader returns a copy of e with one more header.
+// WithHeader returns a copy of e with one more header. If copies of one event from
+// [Definition.New] are published with different content, the first keeps the id and
+// the others get their own.
 func (e Event) WithHeader(name, value string) Event {
 	headers := make(map[string]string, len(e.Headers)+1)
 	maps.Copy(headers, e.Headers)
@@ -86,7 +89,7 @@ func (e Event) row(from origin, maxPayload int) (*store.Event, error) {
 		return nil, err
 	}
 	row := &store.Event{
-		ID: e.ID, Topic: e.Topic, Type: e.Type, AggregateType: e.AggregateType, AggregateID: e.AggregateID,
+		ID: e.ownID(), Topic: e.Topic, Type: e.Type, AggregateType: e.AggregateType, AggregateID: e.AggregateID,
 		ContentType: e.ContentType, Payload: e.Payload, Headers: headers, Source: from.service,
 		CorrelationID: cmp.Or(e.Headers[header.CorrelationID], from.correlationID),
 		CausationID:   cmp.Or(e.Headers[header.CausationID], from.causationID),

@@ -77,6 +77,9 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error
 		}
 		rows[i] = row
 	}
+	if i := findSharedID(rows); i >= 0 {
+		return fmt.Errorf("%w: %s: %w", ErrRefused, events[i].describe(i, len(events)), errSharedID)
+	}
 	if pending, ok := tx.(*store.PendingEvents); ok {
 		pending.Rows = append(pending.Rows, rows...)
 		return nil
