@@ -16,7 +16,7 @@ import (
 //
 // Topics are not created. The subscriber decides where a group starts, how many
 // messages are in work and whether they come in order. So a handler that starts
-// from now, or sets its concurrency, is refused, and a batch has one message.
+// from now, or sets its concurrency, is refused.
 type Adapter struct {
 	// Publisher may be nil in a process that does not forward.
 	Publisher message.Publisher

@@ -8,7 +8,7 @@ import "context"
 type Pending struct {
 	// Unsent is the number of events in the outbox.
 	Unsent int `db:"unsent"`
-	// Due is the number of inbox rows that a drainer has yet to look at.
+	// Due is the number of inbox rows that a worker has yet to look at.
 	Due int `db:"due"`
 }
 
