@@ -1,8 +1,11 @@
 package consume
 
 import (
+	"bytes"
 	"errors"
+	"log/slog"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,11 +33,7 @@ func TestSlowFailureOfParkedMessagesIsCounted(t *testing.T) {
 				}
 				return errors.New("no")
 			})})
-			var messages []*Message
-			for _, msg := range keyed(t.Context(), "k", "abcd") {
-				messages = append(messages, h.parse(msg))
-			}
-			require.NoError(t, h.parkHeld(t.Context(), messages, h.parks.do))
+			parkAll(t, h, "abcd")
 
 			w = newStepper(t, h)
 			for range 5 { // a frozen machine can cost a round
@@ -44,4 +43,28 @@ func TestSlowFailureOfParkedMessagesIsCounted(t *testing.T) {
 				`SELECT string_agg(concat_ws(' ', message_id, state, attempts), ', ' ORDER BY seq) FROM tailrace.inbox`))
 		})
 	}
+}
+
+func TestHoldsThatCannotBeReleasedAreReportedOnce(t *testing.T) {
+	t.Parallel()
+	db, cfg := migrated(t)
+	var log bytes.Buffer
+	cfg.Logger = slog.New(slog.NewTextHandler(&log, nil))
+	h := newHandler(t, db, cfg, Spec{Name: "h", BatchSize: 8, Unordered: true, Routes: batchRoute(nil)})
+	parkAll(t, h, "abcdefgh")
+	w := newStepper(t, h)
+	require.NoError(t, w.parked.take(t.Context()))
+
+	require.NoError(t, db.Close())
+	w.parked.partition.Close()
+	w.parked.releasing.Wait()
+	require.Equal(t, 1, strings.Count(log.String(), "cannot release"))
+}
+
+func parkAll(t *testing.T, h *Handler, ids string) {
+	var messages []*Message
+	for _, msg := range keyed(t.Context(), "k", ids) {
+		messages = append(messages, h.parse(msg))
+	}
+	require.NoError(t, h.parkHeld(t.Context(), messages, h.parks.do))
 }

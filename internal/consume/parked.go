@@ -30,6 +30,7 @@ type parkedSource struct {
 	holds     holds
 	inWork    atomic.Int64 // holds with messages in the scheduler
 	releasing sync.WaitGroup
+	warned    atomic.Bool // a release has failed, and none has succeeded since
 }
 
 func (h *Handler) newParkedSource(work context.Context, s *Scheduler) *parkedSource {
@@ -169,10 +170,13 @@ func (f *parkedSource) release(held *hold, isLastTry bool) {
 		for {
 			err := h.releases.do(ctx, held.Hold)
 			if err == nil {
+				f.warned.Store(false)
 				h.due.Send() // its key's next message may be due now
 				return
 			}
-			h.log.Warn("cannot release a parked message", "message", held.ID, "error", err)
+			if !f.warned.Swap(true) { // in an outage, thousands fail twice a second
+				h.log.Warn("cannot release a parked message", "message", held.ID, "error", err)
+			}
 			if store.Misconfigured(err) || !wait.Sleep(f.partition.open, redeliveryPause) {
 				return
 			}
