@@ -118,7 +118,8 @@ func TestDeposedForwarderCanWriteNothing(t *testing.T) {
 	_, err = s.Lease.Renew(ctx, old, time.Hour, store.LeaseReport{})
 	require.ErrorIs(t, err, store.ErrDeposed)
 	require.ErrorIs(t, s.Outbox.MoveToHistory(ctx, old, store.Move{Acks: []store.Ack{{Seq: 1, CreatedAt: created}}}), store.ErrDeposed)
-	require.ErrorIs(t, s.Outbox.Fail(ctx, old, store.Refusal{Event: &store.Event{Seq: 1, ID: "only"}, Reason: context.Canceled}), store.ErrDeposed)
+	_, err = s.Outbox.Fail(ctx, old, store.Refusal{Event: &store.Event{Seq: 1, ID: "only"}, Reason: context.Canceled})
+	require.ErrorIs(t, err, store.ErrDeposed)
 	require.NoError(t, s.Lease.Release(ctx, old))
 	require.Equal(t, "new", testenv.Value[string](t, r.db, `SELECT holder FROM tailrace.lease`))
 

@@ -103,6 +103,12 @@ func (h hole) cutAt(hi int64) hole {
 	return h
 }
 
+func (h *holes) clone() *holes {
+	c := *h
+	c.list = slices.Clone(h.list)
+	return &c
+}
+
 // rewind makes every number from seq on unread again.
 func (h *holes) rewind(seq int64) {
 	h.next = min(h.next, seq)

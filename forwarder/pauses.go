@@ -1,8 +1,8 @@
 package forwarder
 
 import (
+	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -13,99 +13,129 @@ import (
 
 // A topic in trouble is paused: its events stay in the table and reads leave
 // them out, so it costs the other topics no time and the process no memory. Its
-// oldest event is tried now and then. When that gets through, the reader goes
+// first unsent event is tried now and then. When that gets through, the reader goes
 // back for the rest.
 
 const (
 	firstRetry = 50 * time.Millisecond
 	lastRetry  = 2 * time.Second
+	// No more than maxProbes topics are tried in each firstRetry, however many are paused.
+	maxProbes = 32
 	// A topic whose send takes longer than this may not keep others from being read.
 	slowSend = time.Second
 )
 
 type pause struct {
-	// from is at or below every unsent event of the topic, present or to come.
-	from     int64
-	reason   error // nil if nothing is wrong with the topic itself
+	// unread covers every unsent event of the topic, present or to come.
+	unread *holes
+	// first is the number of the unsent event that was read first, so none has to go before it.
+	first    int64
+	reason   string // "" if nothing is wrong with the topic itself
 	failures int
 	retryAt  time.Time
 	// trying means that the pause ends once all that the topic was given is acked.
 	trying bool
 }
 
-func (r *reader) pausedTopics() []string { return slices.Collect(maps.Keys(r.pauses)) }
-
 // reviewTopics pauses the topics whose senders have stopped, and resumes those
 // that work again.
 func (r *reader) reviewTopics() {
 	changed := false
-	for _, s := range r.senders.takeStopped(r.congested()) {
-		r.pause(s)
-		changed = true
+	for _, s := range r.senders.takeStopped(!r.inFlight.hasRoom(false) || !r.inFlight.hasRoom(true)) {
+		changed = r.pause(s) || changed
 	}
 	for topic, p := range r.pauses {
 		if p.trying && r.senders.done(topic) {
-			if p.reason != nil {
+			if p.reason != "" {
 				r.term.cfg.Logger.Info("a paused topic takes events again", "topic", topic)
+				changed = true
 			}
-			r.holes.rewind(p.from)
+			r.lanes.resume(topic, p.unread, r.firstRows())
 			delete(r.pauses, topic)
-			changed = true
 		}
 	}
 	if changed {
 		reasons := map[string]string{}
 		for topic, p := range r.pauses {
-			if p.reason != nil {
-				reasons[topic] = text.Clip(p.reason.Error(), maxReasonBytes)
+			if p.reason != "" {
+				reasons[topic] = p.reason
 			}
 		}
 		r.term.reportPaused(reasons)
 	}
 }
 
-func (r *reader) pause(s stoppage) {
+// pause reports whether the topic's reason has changed.
+func (r *reader) pause(s stoppage) bool {
 	p := r.pauses[s.topic]
 	if p == nil {
-		p = &pause{from: r.holes.floor()}
+		p = &pause{unread: r.lanes.take(s.topic)}
 		r.pauses[s.topic] = p
 	}
-	dropped := make([]int64, len(s.unsent))
-	for i, e := range s.unsent {
-		dropped[i], p.from = e.Seq, min(p.from, e.Seq)
+	p.first = s.unsent[0].Seq
+	lowest := p.first
+	for _, e := range s.unsent {
+		r.inFlight.release(e.Seq)
+		lowest = min(lowest, e.Seq)
 	}
-	r.release(dropped)
+	p.unread.rewind(lowest)
 
-	p.reason, p.trying = s.err, s.err == nil
-	if p.trying { // a send is only slow, or an event was refused
-		return
+	was := p.reason
+	if p.reason, p.trying = "", s.err == nil; p.trying { // a send is only slow
+		return was != ""
 	}
+	p.reason = text.Clip(s.err.Error(), maxReasonBytes)
 	p.failures++
 	p.retryAt = time.Now().Add(wait.Backoff(firstRetry, lastRetry, p.failures))
 	if worthLogging(p.failures) {
 		r.term.cfg.Logger.Warn("cannot send to a topic; its events wait", "topic", s.topic, "attempts", p.failures, "error", s.err)
 	}
+	return p.reason != was
 }
 
-// probeTopics sends the oldest event of each paused topic that is due.
-func (r *reader) probeTopics(ctx context.Context, view *store.View) error {
-	for topic, p := range r.pauses {
-		if p.trying || time.Now().Before(p.retryAt) {
-			continue
-		}
-		oldest, _, err := view.Events(ctx, store.Read{
-			Ranges: []store.Range{{Lo: p.from, Hi: store.Unbounded}}, Only: topic, MaxRows: 1, MaxBytes: 1,
-		})
-		if err != nil {
-			return err
-		}
-		// An event that is acked but not yet moved would prove nothing.
-		if len(oldest) > 0 && r.inFlight[oldest[0].Seq] > 0 {
-			continue
-		}
-		p.trying = true
-		r.dispatch(oldest)
-		r.term.nudge.Send()
+// probes is some paused topics that are due, and the first events of those that still have them.
+type probes struct {
+	pauses []*pause
+	events []*store.Event
+}
+
+// readProbes asks for the events by number, all in one query. To search for each
+// topic's would cross the other topics' events every time.
+func (r *reader) readProbes(ctx context.Context, view *store.View) (probes, error) {
+	now := time.Now()
+	if now.Sub(r.probedAt) < firstRetry {
+		return probes{}, nil
 	}
-	return nil
+	var due []*pause
+	for _, p := range r.pauses {
+		if !p.trying && now.After(p.retryAt) {
+			due = append(due, p)
+		}
+	}
+	if len(due) == 0 {
+		return probes{}, nil
+	}
+	slices.SortFunc(due, func(a, b *pause) int { return a.retryAt.Compare(b.retryAt) })
+	due = due[:min(len(due), maxProbes)]
+	slices.SortFunc(due, func(a, b *pause) int { return cmp.Compare(a.first, b.first) })
+	read := store.Read{MaxRows: len(due), MaxBytes: r.term.cfg.Forwarder.BatchBytes}
+	for _, p := range due {
+		read.Ranges = append(read.Ranges, store.Range{Lo: p.first, Hi: p.first})
+	}
+	events, upTo, err := view.Events(ctx, read)
+	// Someone may have changed the event's topic by hand.
+	events = slices.DeleteFunc(events, func(e *store.Event) bool { return r.pauses[e.Topic] == nil || r.pauses[e.Topic].first != e.Seq })
+	return probes{slices.DeleteFunc(due, func(p *pause) bool { return p.first > upTo }), events}, err
+}
+
+func (r *reader) sendProbes(due probes) {
+	if len(due.pauses) == 0 {
+		return
+	}
+	for _, p := range due.pauses {
+		p.trying = true
+	}
+	r.probedAt = time.Now()
+	r.dispatch(due.events, false)
+	r.term.nudge.Send()
 }

@@ -2,6 +2,7 @@ package forwarder
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,14 +12,9 @@ import (
 )
 
 const (
-	// readAhead is how many batches' worth can be between the read and the move.
-	readAhead = 4
 	// minPause lies between reads that are not full, so that a stream of small
 	// commits is taken in batches.
 	minPause = 2 * time.Millisecond
-	// A read asks for firstRows while the size of the events is unknown, and for
-	// fewRows when they are small and the outbox is idle.
-	firstRows, fewRows = 16, 128
 	// maxActiveHoles holes in one read make it worth asking for a new mark.
 	maxActiveHoles = 64
 )
@@ -31,15 +27,13 @@ type reader struct {
 	mover   *mover
 	room    wait.Signal // the mover has made some
 
-	holes  *holes
-	pauses map[string]*pause // by topic
-	// inFlight has the size of each event that has been read and not yet moved or
-	// dropped. It changes only between reads, so reading a row twice is harmless.
-	inFlight      map[int64]int
-	inFlightBytes int
+	lanes    lanes
+	pauses   map[string]*pause // by topic
+	probedAt time.Time
+	inFlight inFlight
+	flushed  flushed
 
-	rows    int           // the size of the next read
-	timeout time.Duration // and the time for it
+	timeout time.Duration // for the next read
 	epoch   string
 
 	watching atomic.Bool
@@ -47,27 +41,33 @@ type reader struct {
 }
 
 func newReader(t *term) *reader {
-	return &reader{
-		term: t, room: wait.NewSignal(), holes: newHoles(), pauses: map[string]*pause{}, inFlight: map[int64]int{},
-		rows: min(firstRows, t.cfg.Forwarder.BatchSize), timeout: t.opts.readTimeout,
+	r := &reader{
+		term: t, room: wait.NewSignal(), pauses: map[string]*pause{}, timeout: t.opts.readTimeout,
+		inFlight: inFlight{limits: t.cfg.Forwarder, events: map[int64]flight{}},
 	}
+	r.lanes.main = &lane{holes: newHoles(), rows: r.firstRows()}
+	return r
 }
+
+func (r *reader) firstRows() int { return min(firstRows, r.term.cfg.Forwarder.BatchSize) }
 
 func (r *reader) run(ctx context.Context) error {
 	idle := minPause
 	for ctx.Err() == nil {
-		r.release(r.mover.takeMoved())
+		r.inFlight.release(r.mover.takeMoved()...)
+		r.inFlight.release(r.senders.takeDropped()...)
 		r.reviewTopics()
-		if r.congested() {
+		due := r.dueLanes()
+		if len(due) == 0 {
 			r.room.Wait(ctx, 50*time.Millisecond)
 			continue
 		}
 		r.noteSweepable()
-		found, more, err := r.readInTime(ctx)
+		found, more, err := r.readInTime(ctx, due)
 		if err != nil {
 			return err
 		}
-		if more {
+		if more || len(r.lanes.backlogs) > 0 && r.inFlight.hasRoom(true) {
 			continue
 		}
 		if idle = min(2*idle, r.term.cfg.Forwarder.PollInterval); found {
@@ -80,11 +80,28 @@ func (r *reader) run(ctx context.Context) error {
 	return nil
 }
 
+// dueLanes returns those to read next, the main one first.
+func (r *reader) dueLanes() (due []*lane) {
+	if r.inFlight.hasRoom(false) {
+		if due = append(due, r.lanes.main); r.lanes.resumed != nil {
+			due = append(due, r.lanes.resumed)
+		}
+	}
+	if len(r.lanes.backlogs) > 0 && r.inFlight.hasRoom(true) {
+		due = append(due, r.lanes.nextBacklog())
+	}
+	return due
+}
+
 // rest waits for the next read, and reports whether a nudge ended the wait.
 func (r *reader) rest(ctx context.Context, idle time.Duration) bool {
+	var room wait.Signal
+	switch {
+	case len(r.lanes.backlogs) > 0:
+		room = r.room
 	// The watcher can tell of a commit before others see it. That commit is then
 	// a hole, so with holes there is polling all the same.
-	if r.watching.Load() && len(r.holes.list) == 0 && len(r.pauses) == 0 {
+	case r.watching.Load() && len(r.lanes.main.holes.list) == 0 && len(r.pauses) == 0:
 		idle = r.term.opts.sweepEvery
 	}
 	timer := time.NewTimer(idle)
@@ -93,39 +110,40 @@ func (r *reader) rest(ctx context.Context, idle time.Duration) bool {
 	select {
 	case <-r.term.nudge:
 		return true
+	case <-room:
 	case <-timer.C:
 	case <-ctx.Done():
 	}
 	return false
 }
 
-func (r *reader) congested() bool {
-	limits := r.term.cfg.Forwarder
-	return len(r.inFlight) > (readAhead-1)*limits.BatchSize || r.inFlightBytes > (readAhead-1)*limits.BatchBytes
-}
-
 // readInTime is read with a deadline. No fixed one will do: an old snapshot can
 // keep any number of dead rows in the way, and a new term would only meet them
 // again. So a read that runs out of time is tried again with twice as much.
-func (r *reader) readInTime(ctx context.Context) (found, more bool, err error) {
+func (r *reader) readInTime(ctx context.Context, due []*lane) (found, more bool, err error) {
 	began := time.Now()
 	reading, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
-	found, more, err = r.read(reading)
+	found, more, err = r.read(reading, due)
 	took := time.Since(began)
 	r.timeout = max(r.term.opts.readTimeout, 2*took)
 	if err != nil && reading.Err() != nil && ctx.Err() == nil {
-		r.term.cfg.Logger.Warn("a read of the outbox ran out of time, and gets more; an old transaction can be the cause", "after", took)
-		r.rows = 1 // in case the events are huge
+		r.term.cfg.Logger.Warn("a read of the outbox ran out of time, and gets more; an old transaction or a slow standby can be the cause", "after", took)
+		for _, l := range due {
+			l.rows = 1 // in case the events are huge
+		}
 		return false, true, nil
 	}
 	return found, more, err
 }
 
-// read makes one pass. It reports whether it found events, and whether it had
-// to stop short of the outbox's end. Wherever it fails, it can be called again.
-func (r *reader) read(ctx context.Context) (found, more bool, err error) {
-	mark := r.term.latestMark()
+// read makes one pass. Of the topics that have no backlog, it reports whether it found
+// events, and whether there may be more. Wherever it fails, it can be called again.
+func (r *reader) read(ctx context.Context, due []*lane) (found, more bool, err error) {
+	mark, durable := r.term.latestMark(), r.flushed
+	var snapshot store.Snapshot
+	var reads []laneRead
+	var probes probes
 	err = r.term.store.Outbox.View(ctx, func(ctx context.Context, view *store.View) error {
 		if r.epoch == "" {
 			r.epoch = view.Epoch
@@ -133,61 +151,75 @@ func (r *reader) read(ctx context.Context) (found, more bool, err error) {
 		if view.Epoch != r.epoch || view.LastSeq < mark.Seq {
 			return errStartOver
 		}
+		snapshot = view.Snapshot
 		r.term.ledger.LastSeq.Store(view.LastSeq)
-		events, upTo, err := view.Events(ctx, store.Read{
-			Ranges: r.holes.plan(view.Snapshot), Except: r.pausedTopics(), MaxRows: r.rows, MaxBytes: r.term.cfg.Forwarder.BatchBytes,
-		})
-		if err != nil {
+		var newest int64 // among the events to send
+		for _, l := range due {
+			read, err := l.read(ctx, view, r.notInMainLane(), r.term.cfg.Forwarder.BatchBytes)
+			if err != nil {
+				return err
+			}
+			for _, e := range slices.Backward(read.events) {
+				if !r.inFlight.has(e) {
+					newest = max(newest, e.Seq)
+					break
+				}
+			}
+			reads = append(reads, read)
+		}
+		if probes, err = r.readProbes(ctx, view); err != nil || newest == 0 || durable.covers(snapshot, newest) {
 			return err
 		}
-		seen, end, size := make([]int64, len(events)), view.LastSeq, 0
-		for i, e := range events {
-			seen[i], end, size = e.Seq, max(end, e.Seq), size+e.Size()
-		}
-		r.holes.record(view.Snapshot, mark, seen, min(upTo, end))
-		found, more = len(events) > 0, upTo < end
-		r.resize(len(events), size)
-		r.dispatch(events)
-		return r.probeTopics(ctx, view)
+		durable = flushedAt(snapshot, mark)
+		return view.FlushOnCommit(ctx, newest)
 	})
-	if r.holes.active() > maxActiveHoles {
+	if err != nil {
+		return false, false, err
+	}
+	r.flushed, more = durable, due[0] != r.lanes.main
+	// The main lane comes last: it can rewind another, whose read would then pass for more than it was.
+	for _, read := range slices.Backward(reads) {
+		if r.accept(read, snapshot, mark); !read.lane.backlog {
+			found, more = found || len(read.events) > 0, more || read.upTo < read.end
+		}
+	}
+	r.sendProbes(probes)
+	return found, more, nil
+}
+
+// notInMainLane lists the topics that are paused or set aside.
+func (r *reader) notInMainLane() []string {
+	topics := slices.Collect(maps.Keys(r.pauses))
+	for _, l := range r.lanes.aside() {
+		topics = slices.AppendSeq(topics, maps.Keys(l.topics))
+	}
+	return topics
+}
+
+// accept moves a lane on past a read that has committed, and sends its events.
+func (r *reader) accept(read laneRead, snapshot store.Snapshot, mark store.Mark) {
+	l, limits := read.lane, r.term.cfg.Forwarder
+	seen, size := make([]int64, len(read.events)), 0
+	for i, e := range read.events {
+		seen[i], size = e.Seq, size+e.Size()
+	}
+	l.holes.record(snapshot, mark, seen, read.upTo)
+	l.resize(len(seen), size, limits.BatchSize, limits.BatchBytes)
+	// Until a mark covers them, the rows that a lane passes over are read again as holes.
+	if l.holes.active() > maxActiveHoles || l.backlog && read.end-mark.Seq > int64(limits.BatchSize) {
 		r.term.renewNow.Send()
 	}
-	return found, more, err
+	switch full := len(seen) > limits.BatchSize/2 || size > limits.BatchBytes/2; {
+	case l != r.lanes.main && read.upTo == read.end:
+		r.lanes.close(l)
+	case !l.backlog && full && read.end-read.upTo > int64(len(seen)):
+		r.lanes.setAside(l, read.events)
+	}
+	r.dispatch(read.events, l.backlog)
 }
 
-// resize sets the size of the next read from what the last one got. The server
-// sends every row asked for, and those past BatchBytes are thrown away. So it
-// asks for no more than seem to fit, nor for many more than seem to be there.
-func (r *reader) resize(rows, bytes int) {
-	if rows == 0 {
-		r.rows = min(r.rows, fewRows)
-		return
-	}
-	limits := r.term.cfg.Forwarder
-	fit := limits.BatchBytes/(bytes/rows) + 1
-	if rows == r.rows {
-		rows *= 2
-	}
-	r.rows = min(max(rows+rows/8, fewRows), fit, limits.BatchSize)
-}
-
-func (r *reader) dispatch(events []*store.Event) {
-	events = slices.DeleteFunc(events, func(e *store.Event) bool {
-		_, already := r.inFlight[e.Seq]
-		return already
-	})
-	for _, e := range events {
-		size := e.Size()
-		r.inFlight[e.Seq] = size
-		r.inFlightBytes += size
-	}
+func (r *reader) dispatch(events []*store.Event, backlog bool) {
+	events = slices.DeleteFunc(events, r.inFlight.has)
+	r.inFlight.add(events, backlog)
 	r.senders.enqueue(events)
-}
-
-func (r *reader) release(seqs []int64) {
-	for _, seq := range seqs {
-		r.inFlightBytes -= r.inFlight[seq]
-		delete(r.inFlight, seq)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/forwarder"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
@@ -69,4 +70,20 @@ func TestReadsThatOutlastTheirDeadlineStillGetThrough(t *testing.T) {
 	r.forward(noSweep, forwarder.WithReadTimeout(time.Microsecond))
 	r.unsent(0)
 	r.arrivedInOrder(topic, 300)
+}
+
+func TestShortStatementTimeoutStopsNeitherASlowReadNorASlowMove(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Kafka(t))
+	topic := r.kafka.Topic(t, 1)
+	r.publish(series(topic, 2, 0, 10)...)
+	// The policy makes each row as slow to reach as a million dead ones would. It binds no superuser.
+	role := testenv.Value[string](t, r.db, `SELECT 'forwarder_' || current_database()`)
+	testenv.Exec(t, r.db, `CREATE ROLE `+role+`;`+store.GrantScript("tailrace", role, []string{"forwarder"})+`
+		CREATE FUNCTION public.slow(seq bigint) RETURNS boolean LANGUAGE sql RETURN pg_sleep(CASE seq WHEN 1 THEN 0.4 ELSE 0 END) IS NOT NULL;
+		ALTER TABLE tailrace.outbox_events ENABLE ROW LEVEL SECURITY;
+		CREATE POLICY slow ON tailrace.outbox_events USING (public.slow(seq))`)
+	r.forwardVia(r.cfg.DatabaseURL+"&statement_timeout=300&role="+role, r.broker())
+	r.unsent(0)
+	r.arrivedInOrder(topic, 10)
 }

@@ -14,7 +14,8 @@ import (
 //
 // Invariant: a topic has one batch in flight, taken from the front of its queue.
 // When any of a batch is left unsent, nothing more leaves that queue: the reader
-// drops it and reads again. So no event overtakes an earlier one of its key.
+// drops it and reads again. After a refusal, only the event's key is dropped. So no
+// event overtakes an earlier one of its key.
 type senders struct {
 	term    *term
 	ctx     context.Context
@@ -25,23 +26,31 @@ type senders struct {
 	mu       sync.Mutex
 	queues   map[string]*queue
 	finished bool
+	// held has the keys that have failed since the reader's snapshot, which does not
+	// leave them out. Their events are dropped.
+	held    map[topicKey]bool
+	dropped []int64
 }
+
+type topicKey struct{ topic, key string }
+
+func keyOf(e *store.Event) topicKey { return topicKey{e.Topic, e.AggregateID} }
 
 type queue struct {
 	waiting []*store.Event
 	since   time.Time // when the batch in flight left
 	stopped bool
-	err     error // why, unless it was for a refused event
+	err     error // why, if anything is wrong with the topic
 }
 
 func newSenders(ctx context.Context, t *term, relay *relay, mover *mover) *senders {
-	return &senders{term: t, ctx: ctx, relay: relay, mover: mover, queues: map[string]*queue{}}
+	return &senders{term: t, ctx: ctx, relay: relay, mover: mover, queues: map[string]*queue{}, held: map[topicKey]bool{}}
 }
 
 func (s *senders) enqueue(events []*store.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, e := range events {
+	for _, e := range s.dropHeld(events) {
 		q := s.queues[e.Topic]
 		if q == nil {
 			q = &queue{since: time.Now()}
@@ -83,7 +92,7 @@ func (s *senders) next(topic string, q *queue) []*store.Event {
 }
 
 // send gives the acked events of batch to the mover, marks the refused ones as
-// failed, and returns all that were not acked.
+// failed, and returns those that must be read again.
 func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Event, err error) {
 	if !s.term.holds() {
 		s.term.end(errLeaseRanOut)
@@ -111,22 +120,64 @@ func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Even
 	}
 	s.mover.add(sent{acks: acks, size: size, progress: call.Progress.Load(), moved: call.Moved})
 	if len(refusals) > 0 {
-		s.fail(refusals)
-	} else if len(unsent) > 0 && err == nil {
+		return s.fail(topic, refusals, unsent), err
+	}
+	if len(unsent) > 0 && err == nil {
 		err = errUnanswered
 	}
 	return unsent, err
 }
 
-func (s *senders) fail(refusals []store.Refusal) {
-	if err := s.term.store.Outbox.Fail(s.ctx, s.term.fence, refusals...); err != nil {
+// fail records the refusals, and returns the unsent events that they do not hold.
+func (s *senders) fail(topic string, refusals []store.Refusal, unsent []*store.Event) []*store.Event {
+	failed, err := s.term.store.Outbox.Fail(s.ctx, s.term.fence, refusals...)
+	if err != nil {
 		s.term.end(err)
-		return
+		return unsent
 	}
+	refused := map[*store.Event]bool{}
 	for _, r := range refusals {
+		refused[r.Event] = true
 		s.term.cfg.Logger.Error("the broker refuses an event; later events of its key wait until it is replayed or discarded",
-			"event", r.Event.ID, "topic", r.Event.Topic, "error", r.Reason)
+			"event", r.Event.ID, "topic", topic, "error", r.Reason)
 	}
+	if int(failed) < len(refusals) { // one was deleted by hand, and holds nothing
+		return unsent
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for e := range refused {
+		if s.dropped = append(s.dropped, e.Seq); e.AggregateID != "" {
+			s.held[keyOf(e)] = true
+		}
+	}
+	s.queues[topic].waiting = s.dropHeld(s.queues[topic].waiting)
+	s.term.nudge.Send()
+	return s.dropHeld(slices.DeleteFunc(unsent, func(e *store.Event) bool { return refused[e] }))
+}
+
+func (s *senders) dropHeld(events []*store.Event) []*store.Event {
+	if len(s.held) == 0 {
+		return events
+	}
+	return slices.DeleteFunc(events, func(e *store.Event) bool {
+		held := s.held[keyOf(e)]
+		if held {
+			s.dropped = append(s.dropped, e.Seq)
+		}
+		return held
+	})
+}
+
+// takeDropped is called between reads. It returns the events that failures hold,
+// which the next snapshot leaves out by itself.
+func (s *senders) takeDropped() []int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	dropped := s.dropped
+	s.dropped = nil
+	clear(s.held)
+	return dropped
 }
 
 // stoppage is a queue that the reader has taken back.

@@ -18,11 +18,11 @@ func (r *reader) noteSweepable() {
 	if last := r.swept.Load(); last != nil && time.Since(last.at) < time.Second {
 		return
 	}
-	below := r.holes.floor()
-	for seq := range r.inFlight {
+	below := r.lanes.main.holes.floor()
+	for seq := range r.inFlight.events {
 		below = min(below, seq)
 	}
-	r.swept.Store(&sweepable{below, r.pausedTopics(), time.Now()})
+	r.swept.Store(&sweepable{below, r.notInMainLane(), time.Now()})
 }
 
 // sweep is the safety net, for rows that come back behind the reader: by hand, or

@@ -122,7 +122,7 @@ func TestKeyWhoseOlderEventHasLeftTheLogEndsOnItsNewest(t *testing.T) {
 	}
 }
 
-// copyOf is the record that Debezium, or an older release, makes of an unsent event.
+// copyOf is the record that an older release, or a mirror, makes of an unsent event.
 func (s *sender) copyOf(n int) *kgo.Record {
 	record := &kgo.Record{Topic: s.topic, Key: []byte("key-0"), Value: []byte(strconv.Itoa(n))}
 	for name, column := range map[string]string{

@@ -129,3 +129,32 @@ func TestTopicNamedTwiceIsCreatedAsFirstDeclared(t *testing.T) {
 	require.Len(t, cluster.Fake.PartitionInfos("a"), 2)
 	require.EqualValues(t, 2, creations.Hits(), "one request asks for the defaults, and one creates")
 }
+
+func TestRecordsThatTheBrokerNamesAreRefusedOnlyAfterThoseAheadInTheirKeys(t *testing.T) {
+	t.Parallel()
+	cluster := testenv.FakeKafka(t, kfake.NumBrokers(1))
+	b, topic := newBroker(t, cluster), cluster.Topic(t, 1)
+	for _, laterSendsFail := range []bool{false, true} {
+		answerProduce(cluster, func(r *kmsg.ProduceResponse) {
+			r.Topics = []kmsg.ProduceResponseTopic{{Topic: topic, Partitions: []kmsg.ProduceResponseTopicPartition{{
+				ErrorCode:    kerr.InvalidRecord.Code,
+				ErrorRecords: []kmsg.ProduceResponseTopicPartitionErrorRecord{{RelativeOffset: 1}, {RelativeOffset: 2}, {RelativeOffset: 3}},
+			}}}}
+		})
+		want := "acked refused refused waits waits acked"
+		if laterSendsFail {
+			cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.KafkaStorageError})
+			want = "waits refused waits waits waits waits"
+		}
+		var records []*broker.Record
+		for _, key := range "abaaac" {
+			records = append(records, &broker.Record{ID: "1", Key: []byte{byte(key)}})
+		}
+		require.Equal(t, laterSendsFail, b.PublishBatch(t.Context(), topic, records) != nil)
+		var got []string
+		for _, r := range records {
+			got = append(got, map[[2]bool]string{{true, false}: "acked", {false, true}: "refused", {}: "waits"}[[2]bool{r.Acked, r.Refused != nil}])
+		}
+		require.Equal(t, want, strings.Join(got, " "))
+	}
+}

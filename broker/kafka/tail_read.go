@@ -239,7 +239,7 @@ func (w *topicWriter) scan(ctx context.Context, address string, p *partitionWrit
 			}
 			p.skipTo(offset)
 			p.scanned, size = offset+1, size+len(record.Value)+40*len(record.Headers)+recordOverhead
-			// Debezium sends the same events in transactions, which may have been aborted.
+			// A copy that someone made in a transaction may have been aborted.
 			if id, ok := idOf(record); ok && id.seq <= lastSeq && !fetched.IsTransactional {
 				p.tail.add(record, offset, false)
 			}

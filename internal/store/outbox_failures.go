@@ -25,15 +25,15 @@ type Refusal struct {
 }
 
 // Fail records refusals. From the commit on, reads pass over these events and
-// every other event of their keys.
-func (o *Outbox) Fail(ctx context.Context, fence int64, refusals ...Refusal) error {
+// every other event of their keys. It counts the events that it found to fail.
+func (o *Outbox) Fail(ctx context.Context, fence int64, refusals ...Refusal) (failed int64, err error) {
 	var seqs pq.Int64Array
 	var ids, reasons pq.StringArray
 	for _, r := range refusals {
 		seqs, ids, reasons = append(seqs, r.Event.Seq), append(ids, r.Event.ID), append(reasons, text.Clip(r.Reason.Error(), maxErrorBytes))
 	}
-	return o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
-		_, err := o.db.execIn(ctx, tx, `
+	err = o.lease.fenced(ctx, fence, func(ctx context.Context, tx Tx) error {
+		failed, err = o.db.execIn(ctx, tx, `
 			WITH refused AS (
 				UPDATE {schema}.outbox_events SET attempts = coalesce(attempts, 0) + 1
 				WHERE seq = ANY ($1::bigint[]) AND id = ($2::text[])[array_position($1, seq)]
@@ -43,6 +43,7 @@ func (o *Outbox) Fail(ctx context.Context, fence int64, refusals ...Refusal) err
 			ON CONFLICT DO NOTHING`, seqs, ids, reasons)
 		return err
 	})
+	return failed, err
 }
 
 // Replay lets the failed events with these numbers be sent again, and their

@@ -53,8 +53,12 @@ func TestOnlyTheLeaseHolderFailsAnEventAndDebeziumsMoveEndsTheFailure(t *testing
 	testenv.Exec(t, db, `INSERT INTO tailrace.outbox_events (id, topic) VALUES ('a', 't'), ('b', 't')`)
 	a, b, refusal := &store.Event{Seq: 1, ID: "a"}, &store.Event{Seq: 2, ID: "b"}, errors.New("too large")
 
-	require.ErrorIs(t, s.Outbox.Fail(ctx, fence-1, store.Refusal{Event: a, Reason: refusal}), store.ErrDeposed)
-	require.NoError(t, errors.Join(s.Outbox.Fail(ctx, fence, store.Refusal{Event: a, Reason: refusal}), s.Outbox.Fail(ctx, fence, store.Refusal{Event: b, Reason: refusal})))
+	fail := func(fence int64, e *store.Event) error {
+		_, err := s.Outbox.Fail(ctx, fence, store.Refusal{Event: e, Reason: refusal})
+		return err
+	}
+	require.ErrorIs(t, fail(fence-1, a), store.ErrDeposed)
+	require.NoError(t, errors.Join(fail(fence, a), fail(fence, b)))
 	require.Equal(t, "1 2", testenv.Value[string](t, db, failures))
 
 	position, err := s.Replication.LogEnd(ctx)
@@ -64,6 +68,6 @@ func TestOnlyTheLeaseHolderFailsAnEventAndDebeziumsMoveEndsTheFailure(t *testing
 	confirmed, err := s.Outbox.MoveConfirmed(ctx, fence, []store.Range{{Lo: 1, Hi: 1}}, position, true)
 	require.NoError(t, err)
 	require.True(t, confirmed)
-	require.NoError(t, s.Outbox.Fail(ctx, fence, store.Refusal{Event: a, Reason: refusal}), "a refusal that comes after the move")
+	require.NoError(t, fail(fence, a), "a refusal that comes after the move")
 	require.Equal(t, "2", testenv.Value[string](t, db, failures))
 }

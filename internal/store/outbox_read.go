@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -65,12 +66,12 @@ type View struct {
 }
 
 // View runs fn on one snapshot of the outbox. The caller bounds the time: a
-// read may have to cross any number of dead rows.
+// read may have to cross any number of dead rows, so no timeout of the server's applies.
 func (o *Outbox) View(ctx context.Context, fn func(context.Context, *View) error) error {
-	return o.db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, func(tx Tx) error {
+	err := o.db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead}, func(tx Tx) error {
 		v, snapshot := &View{db: o.db, tx: tx}, ""
-		err := tx.QueryRowContext(ctx, o.db.sql(`SELECT snapshot, last_seq, epoch, failed FROM {schema}.outbox_view()`)).
-			Scan(&snapshot, &v.LastSeq, &v.Epoch, &v.failed)
+		err := tx.QueryRowContext(ctx, o.db.sql(`SELECT snapshot, last_seq, epoch, failed, `+noTimeouts+` FROM {schema}.outbox_view()`)).
+			Scan(&snapshot, &v.LastSeq, &v.Epoch, &v.failed, new(string))
 		if err != nil {
 			return err
 		}
@@ -79,15 +80,29 @@ func (o *Outbox) View(ctx context.Context, fn func(context.Context, *View) error
 		}
 		return fn(ctx, v)
 	})
+	// A commit whose wait for a standby is cancelled reports success.
+	return cmp.Or(err, ctx.Err())
+}
+
+// noTimeouts is an expression that lifts the server's limits on the time of this
+// transaction's statements, and of the whole of it from PostgreSQL 17 on.
+const noTimeouts = `concat(set_config('statement_timeout', '0', true),
+	CASE WHEN current_setting('transaction_timeout', true) <> '0' THEN set_config('transaction_timeout', '0', true) END)`
+
+// FlushOnCommit makes the view's commit wait until all that it sees is durable. Only a
+// transaction that has written waits, and the lock on an event that it has read is
+// a write which leaves no dead row.
+func (v *View) FlushOnCommit(ctx context.Context, seq int64) error {
+	_, err := v.db.execIn(ctx, v.tx, `SELECT `+commitDurably+` FROM {schema}.outbox_events WHERE seq = $1 FOR KEY SHARE`, seq)
+	return err
 }
 
 // Read is what to take from a view: the lowest events in Ranges, leaving out
 // failed events and the rest of their keys.
 type Read struct {
 	Ranges []Range // ascending and apart
-	// Only, if set, is the one topic to read. Except lists topics to leave out.
-	Only   string
-	Except []string
+	// Only, if set, lists the topics to read. Otherwise Except lists those to leave out.
+	Only, Except []string
 	// MaxRows and MaxBytes bound the result, which may pass MaxBytes by one event.
 	MaxRows, MaxBytes int
 }
@@ -121,14 +136,14 @@ func (v *View) Events(ctx context.Context, r Read) (events []*Event, upTo int64,
 	args := []any{nil, nil, r.MaxRows}
 	filter := ""
 	switch {
-	case r.Only != "":
-		filter, args = ` AND e.topic = $4`, append(args, r.Only)
+	case len(r.Only) > 0:
+		filter, args = ` AND e.topic = ANY ($4::text[])`, append(args, pq.StringArray(r.Only))
 	case len(r.Except) > 0:
 		filter, args = ` AND e.topic <> ALL ($4::text[])`, append(args, pq.StringArray(r.Except))
 	}
 	filter += v.notHeld()
-	if filter != "" && r.Only == "" {
-		if upTo, err = v.window(ctx, r.Ranges[len(r.Ranges)-1].Lo); err != nil {
+	if last := r.Ranges[len(r.Ranges)-1]; filter != "" && last.Hi == Unbounded {
+		if upTo, err = v.window(ctx, last.Lo); err != nil {
 			return nil, 0, err
 		}
 	}

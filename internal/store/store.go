@@ -95,10 +95,11 @@ func (db *DB) sql(query string) string {
 }
 
 // guards opens each of the store's own transactions. The idle timeout frees the
-// locks of a process that froze in one. The rest keeps plans on the indexes:
+// locks of a process that froze in one. Under a shorter statement timeout than ours,
+// a full batch might never be moved. The rest keeps plans on the indexes:
 // these tables swing between empty and huge faster than their statistics do.
-const guards = `SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL enable_seqscan = off;
-	SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; `
+const guards = `SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL statement_timeout = '15s';
+	SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; SET LOCAL jit = off; `
 
 // short runs fn in a guarded READ COMMITTED transaction, within Timeout.
 func (db *DB) short(ctx context.Context, fn func(context.Context, Tx) error) error {

@@ -30,6 +30,7 @@ const (
 // The metrics of [sample.Figures].
 const (
 	seconds       metric = "seconds"
+	longestWait   metric = "longest wait, % of the drain"
 	standstill    metric = "longest standstill, s"
 	behind        metric = "events behind"
 	heap          metric = "peak heap MB"
@@ -41,7 +42,7 @@ const (
 
 var metrics = []metric{
 	rate, p50, p99, ownCPU, postgresCPU, memory,
-	seconds, standstill, behind, heap, connections, failedProbes, failedCalls, repeatedCalls,
+	seconds, longestWait, standstill, behind, heap, connections, failedProbes, failedCalls, repeatedCalls,
 }
 
 func (s sample) value(m metric) float64 {
