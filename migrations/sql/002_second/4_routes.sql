@@ -38,6 +38,9 @@ CREATE TABLE {schema}.announced_routes (
   written_in xid8 NOT NULL DEFAULT pg_current_xact_id()
 );
 
+-- Without it, a publication FOR ALL TABLES would make its deletes fail.
+ALTER TABLE {schema}.announced_routes REPLICA IDENTITY FULL;
+
 CREATE TABLE {schema}.skipped_types (
   handler_id integer NOT NULL,
   topic      text COLLATE "C" NOT NULL,
