@@ -20,7 +20,8 @@ func TestSchemaIsSafeUnderAPublicationOfAllTables(t *testing.T) {
 	}
 	require.Empty(t, relations(`relkind = 'r' AND relreplident <> 'f' AND pg_get_replica_identity_index(oid) IS NULL`),
 		"an update or a delete of these would fail: give each a primary key")
-	require.Empty(t, relations(`relpersistence <> 'p'`), "these would not be replicated")
+	require.Empty(t, relations(`relkind = 'r' AND relpersistence <> 'p' AND relname <> 'era'`),
+		"these would not be replicated, and only era is meant to be lost with its server")
 	require.Empty(t, relations(`relkind = 'S' AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = c.oid AND refobjsubid > 0)`),
 		"cut-over scripts find a sequence by the column that owns it")
 }
