@@ -195,7 +195,7 @@ func (a *Admin) carryOut(ctx context.Context, p plan, change Change, apply appli
 // if the forwarder has been down for a week.
 func (a *Admin) audited(ctx context.Context, change func(context.Context, store.Tx) (store.AuditEntry, error)) (store.AuditEntry, error) {
 	const noPartition = "23514"
-	entry, err := a.store.Audit.Change(ctx, change)
+	entry, err := whenOutboxIsFree(ctx, func() (store.AuditEntry, error) { return a.store.Audit.Change(ctx, change) })
 	if store.SQLState(err) != noPartition {
 		return entry, err
 	}

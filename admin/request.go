@@ -115,6 +115,8 @@ type HistoryFilter struct {
 	Until time.Time `json:"until,omitzero"`
 	// SkipErased has [Admin.Resend] leave out the events whose payload is gone.
 	SkipErased bool `json:"skip_erased,omitempty"`
+	// IncludeOld has [Admin.Resend] also send the events that are older than the inbox's retention.
+	IncludeOld bool `json:"include_old,omitempty"`
 }
 
 // String describes f as the audit log does. It is "" if f chooses everything.

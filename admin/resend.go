@@ -2,19 +2,23 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
 	"slices"
-	"strings"
+	"time"
 
-	"github.com/tailrace-go/tailrace/broker/kafkaclient"
+	"github.com/tailrace-go/tailrace/internal/housekeeping"
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/text"
+	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
 // Resend puts copies of published events in the outbox: each once, in their
 // order, with the ids and times that they had. So a handler whose inbox still
-// knows an event passes over its copy. A discarded event is resent only by its id.
+// knows an event skips its copy. A discarded event is resent only by its id.
+//
+// Unless the filter has ids, a handler also skips a copy from before its start or
+// its oldest inbox row, and no copy takes a newer value's place on a compacted topic.
+// The warnings count the events that were left out.
 func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change) (Result, error) {
 	filter, err := filter.tidy()
 	if err != nil {
@@ -26,34 +30,53 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 	if filter.String() == "" {
 		return Result{}, invalid("nothing says what to resend: give an id, a topic, a key or a time")
 	}
-	finished := filter.inHistory()
-	finished.Discarded = len(filter.IDs) > 0
-	var rows []historyRow
-	err = a.report(ctx, bulkTimeout, func(ctx context.Context, r *store.Report) error {
-		matched, err := store.Row[struct{ Count int }](ctx, r, finished.Count())
-		if err != nil {
-			return err
-		}
-		if matched.Count == 0 {
-			return blameSpaces("key", filter.Key)
-		}
-		if err := checkBulk(matched.Count); err != nil {
-			return err
-		}
-		rows, err = store.Rows[historyRow](ctx, r, finished.InOrder())
-		return err
-	})
-	if err != nil {
+	p := &resendPlan{plan: plan{action: "resend", asked: filter.String()}, byID: len(filter.IDs) > 0}
+	if err := a.planResend(ctx, p, filter); err != nil {
 		return Result{}, err
 	}
-	p, err := a.planResend(ctx, filter, rows)
-	if err != nil {
-		return Result{}, err
-	}
-	return a.carryOut(ctx, p, change, func(ctx context.Context, tx store.Tx, chunk []target) ([]string, error) {
-		ids, seqs := columns(chunk)
-		return a.store.History.Resend(ctx, tx, ids, seqs)
+	watch, overtaken := a.store.History.WatchKeys(p.made, p.keys), map[string]bool{}
+	result, err := a.carryOut(ctx, p.plan, change, func(ctx context.Context, tx store.Tx, chunk []target) ([]string, error) {
+		var keys []store.TopicKey
+		for _, t := range chunk {
+			if key, guarded := p.keyOf[t.ID]; guarded {
+				keys = append(keys, key)
+			}
+		}
+		if len(keys) > 0 {
+			if err := watch.Lock(ctx, tx, keys); err != nil {
+				return nil, err
+			}
+		}
+		ids, seqs := columns(slices.DeleteFunc(slices.Clone(chunk), func(t target) bool {
+			if watch.Changed[p.keyOf[t.ID]] {
+				overtaken[t.ID] = true
+			}
+			return overtaken[t.ID]
+		}))
+		return a.store.History.Resend(ctx, tx, ids, seqs, !p.byID)
 	})
+	if len(overtaken) > 0 {
+		result.Warnings = append(result.Warnings, fmt.Sprintf("events left out because their key got a newer one meanwhile, "+
+			"and their topic is or may be compacted: %d", len(overtaken)))
+	}
+	return result, err
+}
+
+// whenOutboxIsFree repeats a change that could not get its lock, with pauses in which publishers go on.
+func whenOutboxIsFree(ctx context.Context, change func() (store.AuditEntry, error)) (store.AuditEntry, error) {
+	const attempts = 60
+	for attempt := 1; ; attempt++ {
+		entry, err := change()
+		if !errors.Is(err, store.ErrOutboxBusy) {
+			return entry, err
+		}
+		if attempt == attempts {
+			return entry, fmt.Errorf("%w, and may hold a newer value for a compacted topic: run this again when it has ended", err)
+		}
+		if !wait.Sleep(ctx, wait.Backoff(100*time.Millisecond, time.Second, attempt)) {
+			return entry, ctx.Err()
+		}
+	}
 }
 
 func (f HistoryFilter) inHistory() store.Finished {
@@ -62,69 +85,137 @@ func (f HistoryFilter) inHistory() store.Finished {
 
 type historyRow struct {
 	target
-	Topic  string
-	Erased bool
-	Age    Seconds
+	store.TopicKey
+	Erased  bool
+	Created time.Time
 }
 
-func (a *Admin) planResend(ctx context.Context, filter HistoryFilter, rows []historyRow) (plan, error) {
+type resendPlan struct {
+	plan
+	byID   bool
+	rows   []historyRow
+	made   time.Time // by the database's clock
+	topics map[string]compaction
+	// keys are those on which a copy could replace a newer value. keyOf leads to them from an id.
+	keys  []store.TopicKey
+	keyOf map[string]store.TopicKey
+}
+
+func (p *resendPlan) warn(format string, args ...any) {
+	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+}
+
+func (a *Admin) planResend(ctx context.Context, p *resendPlan, filter HistoryFilter) error {
+	err := a.report(ctx, bulkTimeout, func(ctx context.Context, r *store.Report) error {
+		if err := p.list(ctx, r, filter); err != nil {
+			return err
+		}
+		policy, err := housekeeping.ReadPolicy(ctx, r, a.cfg.Retention)
+		if err != nil {
+			return err
+		}
+		return p.leaveOutOld(ctx, r, policy.Inbox(), filter.IncludeOld)
+	})
+	if err != nil {
+		return err
+	}
+	if id := firstUnmatched(filter.IDs, p.chosen()); id != "" {
+		return a.notStuck(ctx, id, "is not among the events that were chosen from history")
+	}
+	if err := p.leaveOutErased(filter.SkipErased); err != nil {
+		return err
+	}
+	// Between the two reports, so that no snapshot waits for Kafka.
+	if p.topics = a.compactionOf(ctx, p.rows); p.byID {
+		p.warnOfCompaction()
+	}
+	if err := a.report(ctx, bulkTimeout, p.keepLatestLast); err != nil {
+		return err
+	}
+	p.targets, p.keyOf = p.chosen(), map[string]store.TopicKey{}
+	for _, row := range p.rows {
+		if p.canReplace(row) {
+			p.keyOf[row.ID] = row.TopicKey
+		}
+	}
 	// History itself shows the copies. The audit log, which never expires, would
 	// grow as large if it named each.
-	p := plan{action: "resend", asked: filter.String(), recordIDs: len(rows) <= maxIDs}
-	seen, topics := map[string]bool{}, map[string]bool{}
-	var erased []target
-	var forgotten int
-	for _, row := range rows {
-		if seen[row.ID] {
-			continue
-		}
-		if seen[row.ID] = true; row.Erased {
-			erased = append(erased, row.target)
-			continue
-		}
-		if row.Age.Duration() >= a.cfg.Retention.Inbox {
-			forgotten++
-		}
-		p.targets, topics[row.Topic] = append(p.targets, row.target), true
-	}
-	p.Matched, p.Events = len(p.targets), len(p.targets)
-
-	if id := firstUnmatched(filter.IDs, slices.Concat(p.targets, erased)); id != "" {
-		return p, a.notStuck(ctx, id, "is not among the events that were chosen from history")
-	}
-	if len(erased) > 0 && !filter.SkipErased {
-		return p, invalid("history has no payload for %d of these events, such as %q, and their copies would be tombstones: "+
-			"choose others, or leave them out with --skip-erased", len(erased), erased[0].ID)
-	}
-	if len(erased) > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("events left out because their payload was erased: %d", len(erased)))
-	}
-	if forgotten > 0 {
-		p.Warnings = append(p.Warnings, fmt.Sprintf("%d of these events are older than the inbox's retention of %s: "+
-			"handlers will not recognise their copies, and will apply them again", forgotten, text.FormatDuration(a.cfg.Retention.Inbox)))
-	}
-	p.Warnings = append(p.Warnings, a.compactionWarnings(ctx, slices.Sorted(maps.Keys(topics)))...)
-	return p, nil
+	p.Matched, p.Events, p.recordIDs = len(p.targets), len(p.targets), len(p.targets) <= maxIDs
+	return nil
 }
 
-func (a *Admin) compactionWarnings(ctx context.Context, topics []string) (warnings []string) {
-	if a.kafka == nil || len(topics) == 0 {
+func (p *resendPlan) chosen() []target {
+	targets := make([]target, len(p.rows))
+	for i, row := range p.rows {
+		targets[i] = row.target
+	}
+	return targets
+}
+
+// list finds one row for each event that matches.
+func (p *resendPlan) list(ctx context.Context, r *store.Report, filter HistoryFilter) error {
+	finished := filter.inHistory()
+	finished.Discarded = p.byID
+	matched, err := store.Row[struct{ Count int }](ctx, r, finished.Count())
+	if err != nil {
+		return err
+	}
+	if matched.Count == 0 {
+		return blameSpaces("key", filter.Key)
+	}
+	if err := checkBulk(matched.Count); err != nil {
+		return err
+	}
+	p.rows, err = store.Rows[historyRow](ctx, r, finished.InOrder())
+	seen := make(map[string]bool, len(p.rows))
+	p.leaveOut(func(row historyRow) bool {
+		repeat := seen[row.ID]
+		seen[row.ID] = true
+		return repeat
+	})
+	return err
+}
+
+func (p *resendPlan) leaveOut(unwanted func(historyRow) bool) int {
+	before := len(p.rows)
+	p.rows = slices.DeleteFunc(p.rows, unwanted)
+	return before - len(p.rows)
+}
+
+// leaveOutOld protects the consumers that go by ids alone, and do not read a copy's mark.
+func (p *resendPlan) leaveOutOld(ctx context.Context, r *store.Report, inbox time.Duration, include bool) error {
+	claims, err := store.Row[struct{ Now, Horizon time.Time }](ctx, r, store.ClaimHorizon())
+	if err != nil {
+		return err
+	}
+	p.made = claims.Now
+	isOld := func(row historyRow) bool {
+		return row.Created.Before(claims.Horizon) || claims.Now.Sub(row.Created) >= inbox
+	}
+	switch {
+	case !slices.ContainsFunc(p.rows, isOld):
+	case p.byID:
+		p.warn("some of these events are older than the inbox's memory: handlers will not recognise their copies, and will apply them again")
+	case include:
+		p.warn("some of these events are older than the inbox's memory: consumers that call tailrace.claim will apply them again")
+	default:
+		p.warn("events left out because they are older than the inbox's memory (--include-old sends them too): %d", p.leaveOut(isOld))
+	}
+	return nil
+}
+
+func (p *resendPlan) leaveOutErased(allowed bool) error {
+	isErased := func(row historyRow) bool { return row.Erased }
+	first := slices.IndexFunc(p.rows, isErased)
+	if first < 0 {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, a.cfg.Kafka.Timeout)
-	defer cancel()
-	infos, err := a.kafka.DescribeTopics(ctx, topics...)
-	if err != nil {
-		return []string{"Kafka did not say whether these topics are compacted: " + err.Error()}
+	example := p.rows[first].ID
+	erased := p.leaveOut(isErased)
+	if !allowed {
+		return invalid("history has no payload for %d of these events, such as %q, and their copies would be tombstones: "+
+			"choose others, or leave them out with --skip-erased", erased, example)
 	}
-	for _, info := range infos {
-		if compacted(info) {
-			warnings = append(warnings, fmt.Sprintf("topic %s is compacted: a copy replaces any newer event of its key that is not resent after it", info.Name))
-		}
-	}
-	return warnings
-}
-
-func compacted(info kafkaclient.TopicInfo) bool {
-	return strings.Contains(info.Config["cleanup.policy"], "compact")
+	p.warn("events left out because their payload was erased: %d", erased)
+	return nil
 }

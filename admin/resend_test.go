@@ -50,18 +50,19 @@ func TestResendKeepsTheOrderOfAnEventThatIsLeftOnlyAsACopy(t *testing.T) {
 	require.Equal(t, "first second", r.value(`SELECT string_agg(id, ' ' ORDER BY seq) FROM tailrace.outbox_events`))
 }
 
-func TestResendWarnsWhereTheInboxWouldNotRecogniseACopy(t *testing.T) {
+func TestResendByIDWarnsWhereACopyCanDoHarm(t *testing.T) {
 	r := newRig(t).withKafka(testenv.FakeKafka(t))
 	r.kafka.CreateTopic(t, "orders", 1, "cleanup.policy=compact")
 	r.history("old", "k", "")
 	r.history("new", "k", "")
 	r.exec(`UPDATE tailrace.outbox_history SET created_at = now() - interval '15 days' WHERE id = 'old'`)
 
-	result, err := r.Resend(r.ctx, admin.HistoryFilter{Topic: "orders"}, admin.Change{Actor: "a", DryRun: true})
+	result, err := r.Resend(r.ctx, admin.HistoryFilter{IDs: []string{"old"}}, admin.Change{Actor: "a", DryRun: true})
 
 	require.NoError(t, err)
+	require.Equal(t, 1, result.Matched)
 	require.Len(t, result.Warnings, 2)
-	require.Contains(t, result.Warnings[0], "1 of these events are older than the inbox's retention of 14d")
+	require.Contains(t, result.Warnings[0], "will apply them again")
 	require.Contains(t, result.Warnings[1], "topic orders is compacted")
 	require.Zero(t, r.status().Unsent)
 }

@@ -49,12 +49,14 @@ func (c *cli) resendCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "resend [ID...]",
 		Short: "Send events from history again",
-		Long: "Send events from history again, in order and with their ids. A handler whose inbox knows an event\n" +
-			"passes over the copy. Choose them by id, topic, aggregate or time.",
+		Long: "Send events from history again, in order and with their ids. Choose them by id, topic, aggregate\n" +
+			"or time. Unless you give ids, no handler applies an event twice or one from before its start, and no\n" +
+			"old value ends up last on a compacted topic.",
 		Example: "  tailrace resend --topic order.created --since 2026-01-31 --reason 'the topic was deleted'",
 	}
 	historyFlags(cmd, &filter)
 	cmd.Flags().BoolVar(&filter.SkipErased, "skip-erased", false, "leave out events whose payload was erased, where it would refuse")
+	cmd.Flags().BoolVar(&filter.IncludeOld, "include-old", false, "also send events that are older than the inbox's retention")
 	return c.change(cmd, "Queued copies of", func(ctx context.Context, a *admin.Admin, ids []string, change admin.Change) (admin.Result, error) {
 		filter.IDs = append(filter.IDs, ids...)
 		return a.Resend(ctx, filter, change)

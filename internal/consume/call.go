@@ -71,6 +71,11 @@ func (h *Handler) isCallDue(ctx context.Context, job *Job) (bool, error) {
 		return false, unavailable(err)
 	}
 	m.judged(c.message)
+	if c.verdict != store.Duplicate {
+		if kept, err := h.withoutStale(ctx, job.Messages, h.store.Inbox.ReadHorizon); len(kept) == 0 {
+			return false, err
+		}
+	}
 	switch c.verdict {
 	case store.Duplicate:
 		h.observe(Duplicate, 1, 0)

@@ -56,6 +56,9 @@ func (h *Handler) Dedup(next message.HandlerFunc) message.HandlerFunc {
 				if fresh, held, err = h.claim(ctx, open, fresh); err != nil {
 					return err
 				}
+				if err := h.dropStale(ctx, open, &fresh, &held); err != nil {
+					return err
+				}
 				if len(held) > 0 || len(fresh) == 0 {
 					return errRollBack
 				}

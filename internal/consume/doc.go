@@ -21,6 +21,7 @@
 //	gate.go          pause.go, breaker.go (with probe.go), rate.go and connections.go
 //	dedup.go         the transaction with the inbox row; call.go is its form for outside calls,
 //	                 whose statements are shared through combiner.go
+//	resent.go        skips a resent copy that is older than the handler's start or its inbox rows
 //	invoke.go        runs the user's code, and abandons it if it ignores its timeout
 //	route.go         the user's middleware and functions
 //	parked.go      takes due rows from the inbox, as a second source for the scheduler

@@ -81,6 +81,8 @@ type Handler struct {
 
 	proven    sync.Map // by stream, the jobs that have passed probation
 	abandoned sync.Map // the ids of messages whose function has not returned
+
+	staleLogged atomic.Int64 // the minute of the last warning
 }
 
 // Add gives the consumer a handler. Call it before the consumer runs.

@@ -10,6 +10,7 @@ type Outcome string
 const (
 	Applied   Outcome = "applied"
 	Duplicate Outcome = "duplicate"
+	Stale     Outcome = "stale" // a resent copy from before the handler's horizon
 	Held      Outcome = "held"
 	Failed    Outcome = "error"
 	Abandoned Outcome = "abandoned"
@@ -24,7 +25,7 @@ const (
 )
 
 // Outcomes lists those of messages and attempts.
-var Outcomes = []Outcome{Applied, Duplicate, Held, Failed, Abandoned, Parked, Dead}
+var Outcomes = []Outcome{Applied, Duplicate, Stale, Held, Failed, Abandoned, Parked, Dead}
 
 // Observer is told how many messages had an outcome and, for Applied and Failed, how
 // long the attempt took; for RateLimited, the wait. It is called from several goroutines.

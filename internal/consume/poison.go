@@ -19,11 +19,19 @@ func (h *Handler) PoisonQueue(next message.HandlerFunc) message.HandlerFunc {
 		if err := h.identify(ctx); err != nil {
 			return nil, err
 		}
+		// Before anything is parked: the inbox does not ask again.
+		kept, err := h.withoutStale(ctx, job.Messages, h.store.Inbox.ReadHorizon)
+		if len(kept) == 0 {
+			return nil, err
+		}
 		if job.spills {
-			return nil, h.parkHeld(ctx, job.Messages, h.parks.do)
+			return nil, h.parkHeld(ctx, kept, h.parks.do)
+		}
+		if len(kept) < len(job.Messages) {
+			job = job.part(kept)
 		}
 		q := &isolation{handler: h, ctx: ctx, next: next, msg: msg}
-		err := h.withProbation(ctx, job, q.run)
+		err = h.withProbation(ctx, job, q.run)
 		return q.produced, err
 	})
 }

@@ -108,7 +108,11 @@ func (w *runner) sift(ctx context.Context, messages []*Message) (skipped []*Mess
 func (w *runner) keep(job *Job) error {
 	h, ctx := w.handler, job.first().ctx
 	if job.first().row == nil {
-		return w.trouble(ctx, "cannot keep a message for another version", h.parkHeld(ctx, job.Messages, h.parks.do))
+		kept, err := h.withoutStale(ctx, job.Messages, h.store.Inbox.ReadHorizon)
+		if err == nil {
+			err = h.parkHeld(ctx, kept, h.parks.do)
+		}
+		return w.trouble(ctx, "cannot keep a message for another version", err)
 	}
 	return w.trouble(ctx, "cannot leave a parked message to another version", w.setAside(ctx, job.Messages))
 }

@@ -26,6 +26,9 @@ const (
 	Tracestate    = "tracestate"
 )
 
+// Resent marks a copy from a resend that named no ids. Its value is the event's id.
+const Resent = "tailrace_resent"
+
 // Reserved reports whether a publisher may not set the header.
 func Reserved(name string) bool {
 	switch strings.ToLower(name) {

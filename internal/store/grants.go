@@ -58,6 +58,7 @@ var Duties = []Duty{
 	{"run handlers", []string{"consumer"}, slices.Concat([]grant{
 		on("inbox", "SELECT", "INSERT", "UPDATE"),
 		on("inbox_seq", "USAGE"),
+		on("inbox_horizons", "SELECT"),
 		on("inbox_probation", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("handlers", "SELECT", "UPDATE"),
 		on("handler_controls", "SELECT", "INSERT", "UPDATE"),
@@ -86,7 +87,7 @@ var Duties = []Duty{
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history", "kept_days"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
 		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "handler_routes", "skipped_types", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
-	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention"),
+	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention", "inbox_horizons"),
 		on("kept_days", "EXECUTE"))},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),

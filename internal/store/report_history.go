@@ -1,7 +1,6 @@
 package store
 
 import (
-	"context"
 	"time"
 
 	"github.com/lib/pq"
@@ -37,7 +36,7 @@ func (f Finished) Count() Query { return f.query(`count(*) AS count`, ``) }
 // InOrder lists the rows by creation. That is their keys' order even where an
 // event is left only as a resent copy, whose number is a later one.
 func (f Finished) InOrder() Query {
-	return f.query(`id, seq, topic, erased, date_part('epoch', now() - created_at) AS age`, `ORDER BY created_at, seq`)
+	return f.query(`id, seq, topic, aggregate_id AS key, erased, created_at AS created`, `ORDER BY created_at, seq`)
 }
 
 // Places lists where the latest copy of each event went, for the ids after one.
@@ -51,17 +50,4 @@ func (f Finished) Places(after string, limit int) Query {
 func RecentTopics() Query {
 	return query(`SELECT DISTINCT topic FROM (SELECT topic, discarded FROM {schema}.outbox_history ORDER BY id DESC LIMIT 20000) recent
 		WHERE NOT discarded`)
-}
-
-// Resend copies rows of history into the outbox, in the order given, and
-// returns their ids. A copy keeps all but its number.
-func (h *History) Resend(ctx context.Context, tx Tx, ids []string, seqs []int64) (copied []string, err error) {
-	const columns = `created_at, id, topic, aggregate_type, aggregate_id, event_type, source, content_type,
-		correlation_id, causation_id, traceparent, headers, payload`
-	err = tx.SelectContext(ctx, &copied, h.db.sql(`
-		INSERT INTO {schema}.outbox_events (`+columns+`)
-		SELECT h.* FROM unnest($1::text[], $2::bigint[]) WITH ORDINALITY AS a (a_id, a_seq, n), LATERAL (
-			SELECT `+columns+` FROM {schema}.outbox_history WHERE id = a_id AND seq = a_seq AND NOT erased LIMIT 1) h
-		ORDER BY n RETURNING id`), pq.StringArray(ids), pq.Int64Array(seqs))
-	return copied, err
 }
