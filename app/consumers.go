@@ -26,6 +26,9 @@ func (a *App) subscribe(ctx context.Context) (subscriptions []consume.Subscripti
 			continue
 		}
 		s := consume.Subscription{Handler: peers[0], Peers: peers[1:], ID: r.Handler, Version: version.Number, Topics: map[string]message.Subscriber{}}
+		if s.CallKeys, err = a.callKeys(ctx, r, peers); err != nil {
+			return nil, err
+		}
 		for topic := range r.Types {
 			if s.Topics[topic], err = a.broker.Subscriber(a.subscription(r, topic, peers)); err != nil {
 				return nil, fmt.Errorf("handler %q: %w", r.Name, err)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
@@ -93,4 +95,9 @@ func ExampleApp_Publish() {
 		}
 		return tx.Commit()
 	}
+}
+
+// Watermill's cqrs names the type in the header "name".
+func ExampleMessageType() {
+	_ = app.MessageType(func(msg *message.Message) string { return msg.Metadata["name"] })
 }

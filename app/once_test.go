@@ -3,6 +3,7 @@ package app_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -212,7 +213,8 @@ func TestOutsideCallHoldsNoTransactionAndKeepsItsKey(t *testing.T) {
 	r.inbox("applied", 2)
 	mu.Lock()
 	defer mu.Unlock()
-	require.Equal(t, []string{"k-1", "k-1", "k-1", "k-1", "k-1", "k-2"}, keys)
+	require.Equal(t, append(slices.Repeat(keys[:1], 5), keys[5]), keys)
+	require.NotEqual(t, keys[0], keys[5])
 	require.Equal(t, "paid paid", testenv.Value[string](t, r.db, `SELECT string_agg(topic, ' ') FROM tailrace.events`))
 }
 

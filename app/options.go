@@ -48,7 +48,7 @@ func Unordered() HandlerOption { return func(h *handler) { h.spec.Unordered = tr
 func Serializable() HandlerOption { return func(h *handler) { h.spec.Serializable = true } }
 
 // MessageID gives the handler a way to find a message's id, for producers that put
-// it in the body. Where fn returns "", the headers are tried.
+// it in the body. That id alone decides what is a repeat. Where fn returns "", the headers are tried.
 func MessageID(fn func(*message.Message) string) HandlerOption {
 	return func(h *handler) { h.spec.MessageID = fn }
 }

@@ -171,3 +171,43 @@ func TestCopiesOfAnEventWithDifferentHeadersAreEachApplied(t *testing.T) {
 	r.run("h", app.On(r.steps, record("h")))
 	r.applied("h", "k", 1, 1, 1, 2)
 }
+
+func TestTopicThatIsMadeAgainHasNewMessagesAtOldOffsets(t *testing.T) {
+	t.Parallel()
+	r := newRigOn(t, testenv.FakeKafka(t), 1)
+	topic := r.steps.Topic()
+	r.kafka.Produce(t, r.foreign("k", 1), r.foreign("k", 2))
+	stop := r.run("h", app.On(r.steps, record("h")))
+	r.applied("h", "k", 1, 2)
+	require.NoError(t, stop())
+
+	require.NoError(t, r.kafka.Fake.DeleteTopic(topic))
+	r.kafka.CreateTopic(t, topic, 1)
+	r.kafka.Produce(t, r.foreign("k", 1), r.foreign("k", 3), r.foreign("k", 4))
+	r.run("h", app.On(r.steps, record("h")))
+	r.applied("h", "k", 1, 2, 1, 3, 4)
+}
+
+func TestEachHandlerAndMessageHasItsOwnIdempotencyKeyThroughARename(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	testenv.Exec(t, r.db, `CREATE TABLE calls (handler text, n int, key text)`)
+	call := func(handler string, result error) app.HandlerOption {
+		return app.OnCall(r.steps, func(ctx context.Context, key string, s step) ([]outbox.Event, error) {
+			_, err := r.db.ExecContext(ctx, `INSERT INTO calls VALUES ($1, $2, $3)`, handler, s.N, key)
+			return nil, errors.Join(err, result)
+		})
+	}
+	r.kafka.Produce(t, r.foreign("a", 1, "id", "7"), r.foreign("b", 2, "id", "7"))
+	a := r.app()
+	a.Handle("charge", call("charge", errors.New("the provider is down")))
+	a.Handle("fee", call("fee", nil))
+	stop := testenv.Background(t, a.Run)
+	r.inbox("parked", 2)
+	r.inbox("applied", 2)
+	require.NoError(t, stop())
+
+	r.run("payment", app.RenamedFrom("charge"), call("charge", nil))
+	r.inbox("applied", 4)
+	require.Equal(t, "4 4", testenv.Value[string](t, r.db, `SELECT count(DISTINCT key) || ' ' || count(DISTINCT (handler, n, key)) FROM calls`))
+}

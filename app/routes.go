@@ -60,14 +60,14 @@ func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *
 // OnCall is [On] for work at an outside service. No transaction is open while fn
 // runs; the message and the events that fn returns are recorded afterwards. A
 // crash between the two calls fn again, so give the service the idempotency key,
-// which is the message's id.
+// which is the same each time, and differs for each message and handler.
 func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idempotencyKey string, value T) ([]outbox.Event, error)) HandlerOption {
 	return route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Handle: func(d consume.Delivery) ([]*message.Message, error) {
 		value, err := decode(kind, d)
 		if err != nil {
 			return nil, err
 		}
-		events, err := fn(contextOf(d), d.ID, value)
+		events, err := fn(contextOf(d), d.CallKey, value)
 		produced := make([]*message.Message, len(events))
 		for i, e := range events {
 			produced[i] = e.Message()
@@ -90,7 +90,7 @@ func OnCallThen[T, R any](kind outbox.Definition[T], call func(ctx context.Conte
 			if err != nil {
 				return nil, err
 			}
-			result, err := call(contextOf(d), d.ID, value)
+			result, err := call(contextOf(d), d.CallKey, value)
 			if err != nil {
 				return nil, err
 			}

@@ -111,7 +111,7 @@ func (in *Inbox) Dedup(h message.HandlerFunc) message.HandlerFunc { return in.ha
 // DedupAfter is Dedup for a handler that calls an outside service: no transaction
 // is open while h runs. The message, and those that h returns, are recorded
 // afterwards. A crash between the two repeats the call, so h should pass
-// [Inbox.MessageID] as its idempotency key.
+// [Inbox.MessageID] as its idempotency key, after a prefix of the handler's own.
 func (in *Inbox) DedupAfter(h message.HandlerFunc) message.HandlerFunc {
 	return in.handler.DedupAfter(h)
 }
@@ -119,7 +119,8 @@ func (in *Inbox) DedupAfter(h message.HandlerFunc) message.HandlerFunc {
 // MessageID returns the id by which the inbox knows msg. It is the first there is
 // of: the result of [Handler.MessageID]; Watermill's UUID; the CloudEvents source
 // and id; Debezium's id header; the topic, partition and offset. An id that is
-// not text, or is over 255 bytes, is replaced by its SHA-256.
+// not text, or is over 255 bytes, is replaced by its SHA-256. Inside Dedup or
+// DedupAfter, a message whose id a different one has had gets a suffix.
 //
 // It is "" for a message with none of these, which no broker with offsets has.
 func (in *Inbox) MessageID(msg *message.Message) string { return in.handler.MessageID(msg) }

@@ -79,7 +79,7 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 		// As slices of the answer, one slow message would keep all of it in memory.
 		record.Value = bytes.Clone(record.Value)
 		msg, _ := unmarshaler{}.Unmarshal(record) // it has no way to fail
-		origin := consume.Origin{Topic: s.topic, TopicID: p.topicID, Key: bytes.Clone(record.Key), Partition: p.id, Offset: record.Offset}
+		origin := consume.Origin{Topic: s.topic, TopicID: p.topicID, Key: bytes.Clone(record.Key), Partition: p.id, Offset: record.Offset, Time: record.Timestamp}
 		msg.SetContext(consume.WithOrigin(s.work, s.ledger.Stamp(origin)))
 		records[i].Message = msg
 	}
@@ -98,9 +98,9 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 // of transactions and the records of aborted ones, and the offset to fetch next.
 func committedRecords(block *sarama.FetchResponseBlock, from int64) (records []*sarama.ConsumerMessage, next int64) {
 	next = from
-	add := func(offset int64, key, value []byte, headers []*sarama.RecordHeader) {
+	add := func(offset int64, at time.Time, key, value []byte, headers []*sarama.RecordHeader) {
 		if offset >= next {
-			records, next = append(records, &sarama.ConsumerMessage{Offset: offset, Key: key, Value: value, Headers: headers}), offset+1
+			records, next = append(records, &sarama.ConsumerMessage{Offset: offset, Timestamp: at, Key: key, Value: value, Headers: headers}), offset+1
 		}
 	}
 	aborts := slices.SortedFunc(slices.Values(block.AbortedTransactions), func(a, b *sarama.AbortedTransaction) int {
@@ -127,7 +127,11 @@ func committedRecords(block *sarama.FetchResponseBlock, from int64) (records []*
 			}
 		case !batch.IsTransactional || !aborting[batch.ProducerID]:
 			for _, r := range batch.Records {
-				add(batch.FirstOffset+r.OffsetDelta, r.Key, r.Value, r.Headers)
+				at := batch.FirstTimestamp.Add(r.TimestampDelta)
+				if batch.LogAppendTime {
+					at = batch.MaxTimestamp
+				}
+				add(batch.FirstOffset+r.OffsetDelta, at, r.Key, r.Value, r.Headers)
 			}
 		}
 		next = max(next, batch.LastOffset()+1)
@@ -139,7 +143,7 @@ func committedRecords(block *sarama.FetchResponseBlock, from int64) (records []*
 }
 
 // addLegacy reads the format from before Kafka 0.11, which an old topic can still have.
-func addLegacy(set *sarama.MessageSet, add func(offset int64, key, value []byte, headers []*sarama.RecordHeader)) {
+func addLegacy(set *sarama.MessageSet, add func(offset int64, at time.Time, key, value []byte, headers []*sarama.RecordHeader)) {
 	for _, wrapper := range set.Messages {
 		inner := wrapper.Messages()
 		for _, m := range inner {
@@ -147,7 +151,7 @@ func addLegacy(set *sarama.MessageSet, add func(offset int64, key, value []byte,
 			if m.Msg.Version >= 1 { // offsets count from the start of the wrapper, which has the last one's
 				offset += wrapper.Offset - inner[len(inner)-1].Offset
 			}
-			add(offset, m.Msg.Key, m.Msg.Value, nil)
+			add(offset, m.Msg.Timestamp, m.Msg.Key, m.Msg.Value, nil)
 		}
 	}
 }

@@ -201,3 +201,8 @@ func (*member) ConsumeClaim(group sarama.ConsumerGroupSession, _ sarama.Consumer
 	<-group.Context().Done()
 	return nil
 }
+
+// HasMembers reports whether any process is in a consumer group.
+func (b *Broker) HasMembers(ctx context.Context, group string) (bool, error) {
+	return b.client.HasMembers(ctx, group)
+}

@@ -61,3 +61,21 @@ func (c *Client) Committed(ctx context.Context, group, topic string, partitions 
 	})
 	return commits, err
 }
+
+// HasMembers reports whether any process is in a consumer group.
+func (c *Client) HasMembers(ctx context.Context, group string) (has bool, err error) {
+	err = c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
+		groups, err := admin.DescribeConsumerGroups([]string{group})
+		switch {
+		case err != nil:
+			return err
+		case len(groups) == 0:
+			return sarama.ErrIncompleteResponse
+		case groups[0].Err != sarama.ErrNoError && groups[0].Err != sarama.ErrGroupIDNotFound:
+			return Explain(groups[0].Err)
+		}
+		has = len(groups[0].Members) > 0
+		return nil
+	})
+	return has, err
+}

@@ -46,7 +46,8 @@ type Subscription struct {
 	// Peers are the other handlers that have routes with this id and these subscribers.
 	Peers []*Handler
 	// Version is the number that the registration has given to this process's routes.
-	Version int32
+	Version  int32
+	CallKeys CallKeys
 }
 
 // Hooks are how Run reports to its caller.
@@ -79,7 +80,7 @@ func (c *Consumer) Run(stop context.Context, subscriptions []Subscription, hooks
 
 	var all, draining sync.WaitGroup
 	for _, sub := range subscriptions {
-		join(append([]*Handler{sub.Handler}, sub.Peers...), sub.ID)
+		join(append([]*Handler{sub.Handler}, sub.Peers...), sub.ID, sub.CallKeys)
 		w := sub.Handler.newRunner(stop, work, sub.Version, fail)
 		for topic, subscriber := range sub.Topics {
 			w.subscribe(router, topic, subscriber)

@@ -113,7 +113,7 @@ func (h *Handler) rowOf(m *Message) store.Parked {
 	row := store.Parked{
 		ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m), Topic: text.Clip(m.Topic, 1024), Partition: m.Partition, Offset: m.Offset, Key: m.Key,
 		UUID: []byte(m.original.UUID), Headers: store.Headers(m.original.Metadata), Payload: m.original.Payload,
-		PublishTopic: text.Clip(m.publishTopic, 1024), Type: m.routeKey().Type,
+		PublishTopic: text.Clip(m.publishTopic, 1024), Type: m.routeKey().Type, OwnKey: h.hasOwnKey(m),
 	}
 	if row.ID == "" {
 		// Only so that it can be kept as a dead letter.

@@ -55,6 +55,7 @@ type Handler struct {
 	store    *store.Store
 	log      *slog.Logger
 	id       atomic.Int32 // 0 until it is known
+	callKeys CallKeys
 
 	self      int32      // its own, if its routes use the id of another handler
 	peers     []*Handler // those with its id, itself among them

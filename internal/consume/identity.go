@@ -27,7 +27,7 @@ func (h *Handler) identityOf(msg *message.Message, c content, origin Origin) ide
 	if own := h.ownID(msg); own != "" {
 		return identity{id: text.Identifier(own)}
 	}
-	var found identity
+	found, scope := identity{}, origin.Topic
 	switch {
 	case msg.UUID != "":
 		found = identity{id: msg.UUID, unique: true}
@@ -36,10 +36,11 @@ func (h *Handler) identityOf(msg *message.Message, c content, origin Origin) ide
 	case msg.Metadata["id"] != "":
 		found.id = msg.Metadata["id"]
 	case origin.Offset >= 0:
-		found.id = fmt.Sprintf("%s/%d/%d", origin.Topic, origin.Partition, origin.Offset)
+		// A topic that is made again has the same offsets, and another id.
+		found.id, scope = fmt.Sprintf("%s/%d/%d", origin.Topic, origin.Partition, origin.Offset), origin.TopicID
 	}
 	// Other headers are left out: a true repeat can have another time or trace.
-	found.id, found.fingerprint = text.Identifier(found.id), store.FingerprintOf(origin.Topic, origin.Key, c.statedType, c.event.Data)
+	found.id, found.fingerprint = text.Identifier(found.id), store.FingerprintOf(scope, origin.Key, c.statedType, c.event.Data)
 	return found
 }
 

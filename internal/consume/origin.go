@@ -4,6 +4,7 @@ import (
 	"context"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -20,6 +21,8 @@ type Origin struct {
 	// TopicID tells a topic from a deleted one of its name. It is "" where the broker
 	// gives none, and for a message from the inbox.
 	TopicID string
+	// Time is the broker's timestamp, where it gives one.
+	Time time.Time
 
 	ledger *Ledger // nil unless a stored position covers the message
 }

@@ -55,13 +55,13 @@ func Capacity(peers []*Handler) (concurrency, batchSize int) {
 }
 
 // join makes peers of handlers, with the inbox rows of id.
-func join(handlers []*Handler, id int32) {
+func join(handlers []*Handler, id int32, keys CallKeys) {
 	var routes []*Route
 	for _, h := range handlers {
 		routes = append(routes, h.spec.Routes...)
 	}
 	for _, h := range handlers {
-		h.peers, h.routes, h.due = handlers, routes, handlers[0].due
+		h.peers, h.routes, h.due, h.callKeys = handlers, routes, handlers[0].due, keys
 		h.id.Store(id)
 	}
 }

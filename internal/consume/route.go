@@ -35,6 +35,8 @@ type Delivery struct {
 	ID      string
 	Message *message.Message
 	Event   header.CloudEvent
+	// CallKey is the idempotency key of an outside call.
+	CallKey string
 }
 
 var (
@@ -162,6 +164,9 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 		}
 	}
 	delivery := Delivery{ID: m.ID, Message: msg, Event: content.event}
+	if route.Outside {
+		delivery.CallKey = h.callKeyOf(m)
+	}
 	switch {
 	case job.stores != nil:
 		return nil, job.stores(delivery)

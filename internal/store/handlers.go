@@ -83,6 +83,8 @@ type Registration struct {
 	// Register fills in these, as they were fixed the first time.
 	Group   string
 	StartAt map[string]time.Time // by topic, where it skips the past
+	// OwnKeysFrom is in microseconds: 0 for a handler that this release made, and null before FixOwnKeys.
+	OwnKeysFrom sql.NullInt64
 }
 
 // Register records a version of a service, and retires that service's other handlers.
@@ -137,14 +139,15 @@ func (h *Handlers) register(ctx context.Context, tx Tx, service string, r *Regis
 			return err
 		}
 	}
-	err := tx.GetContext(ctx, &r.Group, h.db.sql(`
+	err := tx.QueryRowContext(ctx, h.db.sql(`
 		WITH named AS (
 			INSERT INTO {schema}.handler_names AS n (name, handler_id, services) VALUES ($2::text, $1, ARRAY[$3::text])
 			ON CONFLICT (name) DO UPDATE SET services = array_remove(n.services, $3::text) || $3::text),
 		dropped AS (UPDATE {schema}.handler_topics SET retired = true WHERE handler_id = $1)
 		UPDATE {schema}.handlers SET name = $2::text, retired_at = NULL,
-			consumer_group = coalesce(consumer_group, $3::text || '.' || $2::text)
-		WHERE id = $1 RETURNING consumer_group`), r.Handler, r.Name, service)
+			consumer_group = coalesce(consumer_group, $3::text || '.' || $2::text),
+			own_keys_from = CASE WHEN registered_at = now() THEN 'epoch' ELSE own_keys_from END
+		WHERE id = $1 RETURNING consumer_group, `+micros("own_keys_from")), r.Handler, r.Name, service).Scan(&r.Group, &r.OwnKeysFrom)
 	if err != nil {
 		return err
 	}
@@ -163,6 +166,14 @@ func (h *Handlers) register(ctx context.Context, tx Tx, service string, r *Regis
 		}
 	}
 	return nil
+}
+
+// FixOwnKeys has a handler's own idempotency keys start after a delay, unless their
+// start is fixed already. It returns that start, in microseconds.
+func (h *Handlers) FixOwnKeys(ctx context.Context, handler int32, delay time.Duration) (int64, error) {
+	return get[int64](ctx, h.db, `
+		UPDATE {schema}.handlers SET own_keys_from = coalesce(own_keys_from, now() + make_interval(secs => $2))
+		WHERE id = $1 RETURNING `+micros("own_keys_from"), handler, delay.Seconds())
 }
 
 // FixStart stores the offsets at which a handler starts on a topic, unless some

@@ -40,6 +40,8 @@ type Parked struct {
 	// PublishTopic is where a user's own router sends what the handler returns.
 	PublishTopic string      `db:"publish_topic"`
 	Fingerprint  Fingerprint `db:"fingerprint"`
+	// OwnKey is set if its outside call has the handler's own idempotency key.
+	OwnKey bool `db:"own_key"`
 	// Type is stored so that reports can tell the row's route. It is not read back.
 	Type string `db:"-"`
 }
@@ -123,18 +125,18 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 			WITH m AS (
 				SELECT * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::float8[], $6::integer[], $7::integer[], $8::jsonb[],
 					$9::text[], $10::bigint[], $11::text[], $12::integer[], $13::bigint[], $14::bytea[], $15::bytea[], $16::jsonb[], $17::bytea[], $18::text[],
-					$19::bigint[], $20::text[])
+					$19::bigint[], $20::text[], $21::boolean[])
 				WITH ORDINALITY AS m (id, state, lane, delay, attempts, crashes, errors,
-					held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, n)),
+					held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key, n)),
 			added AS (
 				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
-					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type)
+					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key)
 				SELECT $1, id, state, nextval('{schema}.inbox_seq'), nullif(lane, 0), now(),
 					CASE WHEN state = 'parked' AND (lane = 0 OR (delay > 0
 						AND (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND resolved_at IS NULL LIMIT 1) IS NULL))
 					THEN now() + make_interval(secs => delay) END,
 					attempts, nullif(crashes, 0), errors, topic, nullif(broker_partition, -1), nullif(broker_offset, -1),
-					key, uuid, headers, payload, nullif(publish_topic, ''), fingerprint, event_type
+					key, uuid, headers, payload, nullif(publish_topic, ''), fingerprint, event_type, own_key
 				FROM m WHERE hold IS NULL ORDER BY n
 				ON CONFLICT DO NOTHING RETURNING message_id),
 			held AS MATERIALIZED (
@@ -175,7 +177,7 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 
 // parkingColumns returns an array for each column of Park's statement.
 func parkingColumns(messages []*Parking) (arrays []any, lanes []Lane, err error) {
-	var columns [19][]any
+	var columns [20][]any
 	for _, m := range messages {
 		failures, err1 := m.Errors.Value()
 		headers, err2 := m.Headers.Value()
@@ -187,7 +189,7 @@ func parkingColumns(messages []*Parking) (arrays []any, lanes []Lane, err error)
 			state = "dead"
 		}
 		row := [len(columns)]any{m.ID, state, int64(m.Lane), m.Delay.Seconds(), m.Attempts, m.Crashes, failures,
-			nil, nil, m.Topic, m.Partition, m.Offset, byteaText(m.Key), byteaText(m.UUID), headers, nil, m.PublishTopic, int64(m.Fingerprint), m.Type}
+			nil, nil, m.Topic, m.Partition, m.Offset, byteaText(m.Key), byteaText(m.UUID), headers, nil, m.PublishTopic, int64(m.Fingerprint), m.Type, m.OwnKey}
 		if m.Hold != nil { // its row has the payload
 			row[7], row[8] = m.Hold.ID, m.Hold.Token
 		} else {

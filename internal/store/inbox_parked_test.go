@@ -129,3 +129,15 @@ func TestAnyTextIsParkedInADatabaseWithNoEncoding(t *testing.T) {
 	require.Equal(t, headers, parked.Headers)
 	require.Contains(t, parked.Errors[0].Error, odd)
 }
+
+// A subscriber that knows no topic ids can come before or after one that does.
+func TestUnknownTopicMatchesAny(t *testing.T) {
+	_, s := migrated(t)
+	for id, topics := range map[string][2]string{"a": {"", "id"}, "b": {"id", ""}} {
+		first := store.Parked{ID: id, Topic: "t", Fingerprint: store.FingerprintOf(topics[0], nil, "", nil)}
+		require.NoError(t, s.Inbox.Park(t.Context(), handler, []*store.Parking{{Parked: first}}))
+		verdicts, err := s.Inbox.Check(t.Context(), handler, []store.Candidate{{ID: id, Fingerprint: store.FingerprintOf(topics[1], nil, "", nil)}})
+		require.NoError(t, err)
+		require.Equal(t, []store.Verdict{store.Duplicate}, verdicts)
+	}
+}

@@ -22,14 +22,17 @@ import (
 // id decides alone.
 type Fingerprint int64
 
-// FingerprintOf hashes where a message is from, and what it says. Fingerprints are
-// stored, so a change here makes repeats look new.
+// FingerprintOf hashes where a message is from, and what it says. The topic "" is
+// unknown, and matches any. Fingerprints are stored, so a change here makes repeats look new.
 func FingerprintOf(topic string, key []byte, eventType string, payload []byte) Fingerprint {
 	input := binary.AppendUvarint(make([]byte, 0, 512), uint64(len(key)))
 	input = binary.AppendUvarint(append(input, key...), uint64(len(eventType)))
 	content := sha256.Sum256(append(append(input, eventType...), payload...))
-	scope := sha256.Sum256([]byte(topic))
-	copy(content[:2], scope[:])
+	var scope [sha256.Size]byte
+	if topic != "" {
+		scope = sha256.Sum256([]byte(topic))
+	}
+	copy(content[:3], scope[:])
 	return Fingerprint(binary.BigEndian.Uint64(content[:]) | 1)
 }
 

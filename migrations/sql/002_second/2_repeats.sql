@@ -1,7 +1,7 @@
 -- A record is a repeat only if its id and its fingerprint are both known.
 
--- 16 bits for the message's topic, then 48 for its key, type and payload. It is 0 where
--- the handler's own function gave the id, and null for claim and the first release.
+-- 24 bits for the message's topic (0 if unknown), then 40 for its key, type and payload. It is
+-- 0 where the handler's own function gave the id, and null for claim and the first release.
 ALTER TABLE {schema}.inbox ADD fingerprint bigint;
 
 -- Says what a message is to the row that has its id: d for a duplicate, o if it is of
@@ -10,7 +10,11 @@ ALTER TABLE {schema}.inbox ADD fingerprint bigint;
 CREATE FUNCTION {schema}.inbox_compare(stored bigint, given bigint) RETURNS text
 LANGUAGE sql IMMUTABLE
 AS $$
-  SELECT CASE WHEN coalesce(stored, 0) IN (0, given) OR given = 0 THEN 'd' WHEN stored >> 48 <> given >> 48 THEN 'o' ELSE 'c' END
+  SELECT CASE
+    WHEN coalesce(stored, 0) = 0 OR given = 0 THEN 'd'
+    WHEN stored >> 40 <> given >> 40 AND stored >> 40 <> 0 AND given >> 40 <> 0 THEN 'o'
+    WHEN stored << 24 = given << 24 THEN 'd'
+    ELSE 'c' END
 $$;
 
 -- Records messages as applied, in the handler's own transaction, and returns a letter
