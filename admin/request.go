@@ -191,6 +191,8 @@ type Result struct {
 	// Groups sums up what a replay or a discard matched.
 	Groups   []Group  `json:"groups,omitempty"`
 	Warnings []string `json:"warnings,omitempty"`
+	// Moves are those of a seek or a rebuild. Matched and Changed then count partitions.
+	Moves []Move `json:"moves,omitempty"`
 }
 
 // tidyText trims a value. One of spaces alone is refused, since to drop it would

@@ -30,6 +30,9 @@ type Status struct {
 	Skipped []SkippedType  `json:"skipped,omitempty"`
 	Waiting []AwaitedRoute `json:"waiting,omitempty"`
 	Moved   []MovedRoute   `json:"moved,omitempty"`
+	// Gaps are those that nobody has accepted.
+	Gaps         []Gap         `json:"gaps,omitempty"`
+	SharedGroups []SharedGroup `json:"shared_groups,omitempty"`
 	// BrokerTrouble is why the broker could not give some handler's lag.
 	BrokerTrouble string `json:"broker_trouble,omitempty"`
 }

@@ -23,7 +23,7 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	var s Status
 	var addLag func(*Status)
 	err := a.report(ctx, store.Timeout, func(dbCtx context.Context, r *store.Report) error {
-		subscriptions, err := store.Rows[subscription](dbCtx, r, store.Subscriptions())
+		subscriptions, err := readSubscriptions(dbCtx, r)
 		if err != nil {
 			return err
 		}
@@ -40,25 +40,37 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 // subscription is one handler on one topic.
 type subscription struct {
 	Handler      string          `json:"handler"`
+	HandlerID    int32           `json:"handler_id"`
 	Group        string          `json:"group"`
 	Topic        string          `json:"topic"`
 	EventTypes   []string        `json:"event_types"`
 	StartAt      time.Time       `json:"start_at"`
 	StartOffsets map[int32]int64 `json:"start_offsets"`
+	positions    []storedPosition
 }
 
 // askLag asks Kafka while the database works, and returns what waits for the answer.
 func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*Status) {
 	var readers []kafkaclient.Reader
+	var groups []string
+	var expired []Gap
 	for _, s := range subscriptions {
 		if s.Group != "" {
-			readers = append(readers, kafkaclient.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets})
+			reader := kafkaclient.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets, Stored: map[int32]int64{}}
+			for _, p := range s.positions {
+				reader.Stored[p.Partition] = p.Offset
+			}
+			reader.Expired = func(partition int32, lost kafkaclient.Span) {
+				expired = append(expired, Gap{Handler: s.Handler, Topic: s.Topic, Partition: partition, Cause: string(store.GapExpired), From: lost.First, To: lost.End})
+			}
+			readers, groups = append(readers, reader), append(groups, s.Group)
 		}
 	}
 	if a.kafka == nil || len(readers) == 0 {
 		return func(*Status) {}
 	}
 	var lag map[string]int64
+	var members map[string]kafkaclient.Members
 	var trouble string
 	answered := make(chan struct{})
 	go func() {
@@ -70,14 +82,22 @@ func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*
 			trouble = "Kafka did not answer within " + lagDeadline.String()
 		} else if err != nil {
 			trouble = err.Error()
+		} else {
+			members, _ = a.kafka.Members(ctx, slices.Compact(groups)...) // it needs no more than the lag did
 		}
 	}()
 	return func(s *Status) {
 		<-answered
-		s.BrokerTrouble = trouble
+		slices.SortFunc(expired, func(a, b Gap) int {
+			return cmp.Or(cmp.Compare(a.Handler, b.Handler), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
+		})
+		s.BrokerTrouble, s.Gaps = trouble, append(s.Gaps, expired...)
 		for i, h := range s.Handlers {
 			if n, known := lag[h.ConsumerGroup]; known {
 				s.Handlers[i].Lag = &n
+			}
+			if hosts := members[h.ConsumerGroup].Databases(); len(hosts) > 1 {
+				s.SharedGroups = append(s.SharedGroups, SharedGroup{h.Handler, hosts})
 			}
 		}
 	}
@@ -96,6 +116,9 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 		s.Parked, s.Held, s.Dead = s.Parked+h.Parked, s.Held+h.Held, s.Dead+h.Dead
 	}
 	if err := s.readRoutes(ctx, r); err != nil {
+		return err
+	}
+	if s.Gaps, err = store.Rows[Gap](ctx, r, store.OpenGaps()); err != nil {
 		return err
 	}
 	if s.Slots, err = store.Rows[SlotStatus](ctx, r, store.ReplicationSlots()); err != nil {

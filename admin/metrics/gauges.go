@@ -16,6 +16,7 @@ type gauges struct {
 	databaseUp, forwarderActive, sourceTrouble *prometheus.Desc
 	unsent, failed, oldestUnsent, paused       *prometheus.Desc
 	lag, parked, held, dead, oldestHeld        *prometheus.Desc
+	gaps, sharedGroup                          *prometheus.Desc
 	slotRetained                               *prometheus.Desc
 }
 
@@ -37,6 +38,8 @@ func newGauges() *gauges {
 	g.held = desc("tailrace_held_messages", "Messages that wait behind an earlier one of their key.", "handler")
 	g.dead = desc("tailrace_dead_letters", "Messages that wait for an operator.", "handler")
 	g.oldestHeld = desc("tailrace_oldest_held_age_seconds", "Time for which the handler's oldest held message has waited.", "handler")
+	g.gaps = desc("tailrace_handler_gaps", "Places where Kafka lost records that the handler may not have read, until an operator accepts them.", "handler")
+	g.sharedGroup = desc("tailrace_handler_group_shared", "1 if the handler's consumer group has members on more than one database.", "handler")
 	g.slotRetained = desc("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", "slot")
 	return g
 }
@@ -58,6 +61,18 @@ func (g *gauges) collect(status admin.Status, out chan<- prometheus.Metric) {
 		out <- gauge(g.held, h.Held, h.Handler)
 		out <- gauge(g.dead, h.Dead, h.Handler)
 		out <- gauge(g.oldestHeld, h.OldestHeldAge, h.Handler)
+	}
+	gaps := map[string]int64{} // a retired handler can have some too
+	for _, h := range status.Handlers {
+		gaps[h.Handler] = 0
+		shared := slices.ContainsFunc(status.SharedGroups, func(s admin.SharedGroup) bool { return s.Handler == h.Handler })
+		out <- gauge(g.sharedGroup, oneIf(shared), h.Handler)
+	}
+	for _, gap := range status.Gaps {
+		gaps[gap.Handler]++
+	}
+	for handler, n := range gaps {
+		out <- gauge(g.gaps, n, handler)
 	}
 	for _, slot := range status.Slots {
 		out <- gauge(g.slotRetained, slot.RetainedBytes, slot.Name)

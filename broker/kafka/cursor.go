@@ -5,6 +5,7 @@ import (
 
 	"github.com/IBM/sarama"
 
+	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -58,12 +59,12 @@ func (c *cursor) advance(block *sarama.FetchResponseBlock, next int64) {
 	c.next = next
 }
 
-// topicIDOf returns the id of the metadata's one topic as Kafka's tools print it, or "".
+// topicIDOf returns the id of the metadata's one topic, or "".
 func topicIDOf(metadata *sarama.MetadataResponse) string {
-	if len(metadata.Topics) != 1 || metadata.Topics[0].Uuid == (sarama.Uuid{}) {
+	if len(metadata.Topics) != 1 {
 		return ""
 	}
-	return metadata.Topics[0].Uuid.String()
+	return kafkaclient.TopicID(metadata.Topics[0])
 }
 
 func isOtherTopic(a, b string) bool { return a != b && a != "" && b != "" }

@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -174,14 +175,27 @@ func TestPromotedStandbyGetsWhatItLacksInOrder(t *testing.T) {
 	r.saved(1)
 	standby := testenv.Standby(t, primary)
 	require.NoError(t, standby.Promote(t.Context())) // it gets no more from here on
-	r.send(2)
-	r.saved(2)
 
-	// Number 3 is waiting when the server changes, as a rule ahead of the next poll.
-	proxy.Refuse()
-	r.send(3)
-	r.logs("Handler returned error")
+	// The poll is kept waiting on the old server, so that number 3 gets to the new one first.
+	old, promoted := testenv.Open(t, primary.URL("postgres")), testenv.Open(t, standby.URL("postgres"))
+	barrier, err := old.BeginTx(t.Context(), nil)
+	require.NoError(t, err)
+	defer barrier.Rollback()
+	testenv.Exec(t, barrier, `LOCK TABLE tailrace.positions`)
+	r.send(2)
+	r.applied(1, 2)
+	const waiting = `SELECT pid FROM pg_locks WHERE relation = 'tailrace.positions'::regclass AND NOT granted`
+	testenv.Until(t, old, `SELECT EXISTS (`+waiting+`)`)
 	proxy.Redirect(standby.Addr())
-	proxy.Heal()
+	testenv.Exec(t, barrier, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND pid NOT IN (`+waiting+`)`)
+	r.send(3)
+	testenv.Eventually(t, "an attempt at number 3", func() bool {
+		var applied bool
+		require.NoError(t, promoted.QueryRowContext(t.Context(), `SELECT count(*) > 1 FROM applied`).Scan(&applied))
+		return applied || strings.Contains(standby.LogTail(), "check_era")
+	})
+	proxy.Cut()
+	r.db = promoted
 	r.applied(1, 2, 3)
 }

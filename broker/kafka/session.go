@@ -173,7 +173,7 @@ func (s *session) async(ctx context.Context, request func() (finish func())) {
 
 func (s *session) startRequests(ctx context.Context) {
 	now := time.Now()
-	if !s.refreshing && !now.Before(s.refreshAt) {
+	if !s.refreshing && len(s.partitions) > 0 && !now.Before(s.refreshAt) {
 		s.refreshing = true
 		s.async(ctx, func() func() {
 			metadata, err := s.broker.metadata(ctx, s.topic)

@@ -53,32 +53,50 @@ func (s *subscriber) Subscribe(ctx context.Context, topic string) (<-chan *messa
 func (s *subscriber) Feed(ctx context.Context, topic string, to *consume.Scheduler) (<-chan struct{}, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	unwatch := context.AfterFunc(s.closed, cancel)
-	sockets, closeSockets := wait.Linger(ctx, leaveGrace)
-	release := func() { unwatch(); cancel(); closeSockets() }
-
 	log := &readerLog{log: s.broker.log.With("group", s.spec.Group, "topic", topic)}
-	group, err := wkafka.NewSubscriber(wkafka.SubscriberConfig{
-		Brokers:               s.broker.cfg.Brokers,
-		ConsumerGroup:         s.spec.Group,
-		Unmarshaler:           unmarshaler{},
-		OverwriteSaramaConfig: s.saramaConfig(sockets),
-		Tracer:                &member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, scheduler: to, log: log},
-	}, log)
-	var ended <-chan *message.Message // it carries none, since the member does the fetching
-	if err == nil {
-		ended, err = group.Subscribe(ctx, topic)
-	}
-	if err != nil {
-		release()
-		return nil, err
-	}
 	stopped := make(chan struct{})
 	s.running.Go(func() {
 		defer close(stopped)
-		defer release()
-		<-ended
+		defer cancel()
+		defer unwatch()
+		for ctx.Err() == nil {
+			if err := s.join(&member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, scheduler: to, log: log}); err != nil {
+				log.Error("", err, nil)
+				return
+			}
+		}
 	})
 	return stopped, nil
+}
+
+// join keeps m in its group until its life ends, or its database is in another era.
+func (s *subscriber) join(m *member) error {
+	ctx, leave := context.WithCancel(m.life)
+	defer leave()
+	m.leave = leave
+	sockets, closeSockets := wait.Linger(ctx, leaveGrace)
+	defer closeSockets()
+	cfg := s.saramaConfig(sockets)
+	cfg.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{byDatabase{sarama.NewBalanceStrategyRange(), m.log.log}}
+	if m.scheduler.StoresPositions() {
+		ledger := m.openLedger(ctx)
+		if ledger == nil {
+			return nil
+		}
+		m.closeLedger(ledger)
+		m.serverEra, cfg.Consumer.Group.Member.UserData = ledger.Era.Server, kafkaclient.MemberData(ledger.Era.Server)
+	}
+	group, err := wkafka.NewSubscriber(wkafka.SubscriberConfig{
+		Brokers: s.broker.cfg.Brokers, ConsumerGroup: s.spec.Group, Unmarshaler: unmarshaler{}, OverwriteSaramaConfig: cfg, Tracer: m,
+	}, m.log)
+	if err != nil {
+		return err
+	}
+	ended, err := group.Subscribe(ctx, m.topic) // it carries no message, since the member does the fetching
+	if err == nil {
+		<-ended
+	}
+	return err
 }
 
 func (s *subscriber) Close() error {
@@ -109,6 +127,9 @@ type member struct {
 	life                context.Context
 	scheduler           *consume.Scheduler
 	log                 *readerLog
+
+	serverEra int64 // that of its database, as it has told the group
+	leave     context.CancelFunc
 
 	session sync.WaitGroup
 	// Retries are paced here: watermill-kafka and sarama both retry without a pause.
@@ -149,7 +170,7 @@ func (m *member) Setup(group sarama.ConsumerGroupSession) error {
 // read runs sessions until the generation ends.
 func (m *member) read(group sarama.ConsumerGroupSession, committed map[int32]kafkaclient.Commit) {
 	reached := map[int32]store.StoredPosition{}
-	for ctx := group.Context(); len(committed) > 0 && ctx.Err() == nil; wait.Sleep(ctx, restartPause) {
+	for ctx := group.Context(); ctx.Err() == nil; wait.Sleep(ctx, restartPause) {
 		if !m.scheduler.StoresPositions() {
 			s := newSession(m, group, committed)
 			s.stored, s.reached = maps.Clone(reached), reached
@@ -158,6 +179,12 @@ func (m *member) read(group sarama.ConsumerGroupSession, committed map[int32]kaf
 		}
 		ledger := m.openLedger(ctx)
 		if ledger == nil {
+			return
+		}
+		if ledger.Era.Server != m.serverEra {
+			// Under its old name it could share partitions with the other members on this database.
+			m.closeLedger(ledger)
+			m.leave()
 			return
 		}
 		s := newSession(m, group, committed)

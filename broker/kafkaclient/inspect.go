@@ -17,6 +17,10 @@ type Reader struct {
 	Topic string
 	// Start is where it begins in each partition, if not at the oldest record.
 	Start map[int32]int64
+	// Stored is set for a handler whose database decides where it is, and has those positions.
+	Stored map[int32]int64
+	// Expired is told of records that were deleted past a stored position.
+	Expired func(partition int32, lost Span)
 }
 
 // Lag counts the records that each group has yet to commit, over all its topics.
@@ -64,7 +68,14 @@ func (c *Client) lagOf(ctx context.Context, client sarama.Client, admin sarama.C
 		if block := committed.GetBlock(r.Topic, p); block != nil && block.Err != sarama.ErrNoError {
 			return 0, Explain(block.Err)
 		} else if block != nil && block.Offset >= 0 {
-			next = block.Offset
+			if next = block.Offset; r.Stored != nil {
+				next = max(Commit{block.Offset, block.Metadata}.Inherited(), r.Start[p])
+			}
+		}
+		if stored, known := r.Stored[p]; known {
+			if next = stored; stored < span.First {
+				r.Expired(p, Span{First: stored, End: span.First})
+			}
 		}
 		if left := (Span{First: max(next, span.First), End: span.End}); left.First < left.End {
 			lag += c.backlog(ctx, client, place{r.Group, r.Topic, p}, left, deadline)

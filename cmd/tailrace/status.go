@@ -105,6 +105,12 @@ func statusNotes(s admin.Status) (notes []string) {
 	for _, m := range s.Moved {
 		notes = append(notes, m.String())
 	}
+	for _, g := range s.Gaps {
+		notes = append(notes, g.String()+" "+g.Fix())
+	}
+	for _, g := range s.SharedGroups {
+		notes = append(notes, g.String())
+	}
 	if s.BrokerTrouble != "" {
 		notes = append(notes, "Lag is unknown: "+s.BrokerTrouble)
 	}

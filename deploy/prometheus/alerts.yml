@@ -60,6 +60,21 @@ groups:
           summary: "Dead letters of handler {{ $labels.handler }}: {{ $value }}"
           runbook: docs/runbook.md#tailracedeadletters
 
+      - alert: TailraceHandlerGap
+        expr: max by (job, handler) (tailrace_handler_gaps) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Kafka lost records that handler {{ $labels.handler }} may not have read
+          runbook: docs/runbook.md#tailracehandlergap
+
+      - alert: TailraceGroupShared
+        expr: max by (job, handler) (tailrace_handler_group_shared) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Handler {{ $labels.handler }} runs on more than one database
+          runbook: docs/runbook.md#tailracegroupshared
+
       - alert: TailraceMessagesParked
         expr: max by (job, handler) (tailrace_parked_messages) > 0
         for: 15m

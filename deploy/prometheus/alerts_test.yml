@@ -106,6 +106,35 @@ tests:
               summary: "Dead letters of handler stock: 1000"
               runbook: docs/runbook.md#tailracedeadletters
 
+  - name: a gap, until it is accepted
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_gaps{job="shop", instance="a", handler="stock"}', values: 0 2 0}
+    alert_rule_test:
+      - {alertname: TailraceHandlerGap, eval_time: 0m}
+      - alertname: TailraceHandlerGap
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: stock, severity: critical}
+            exp_annotations:
+              summary: Kafka lost records that handler stock may not have read
+              runbook: docs/runbook.md#tailracehandlergap
+      - {alertname: TailraceHandlerGap, eval_time: 2m}
+
+  - name: a copy of the database shares a group for longer than a failover takes
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_group_shared{job="shop", instance="a", handler="stock"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: TailraceGroupShared, eval_time: 1m}
+      - alertname: TailraceGroupShared
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: stock, severity: critical}
+            exp_annotations:
+              summary: Handler stock runs on more than one database
+              runbook: docs/runbook.md#tailracegroupshared
+
   - name: retries go on and on
     interval: 1m
     input_series:

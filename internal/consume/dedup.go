@@ -62,6 +62,11 @@ func (h *Handler) Dedup(next message.HandlerFunc) message.HandlerFunc {
 				if len(held) > 0 || len(fresh) == 0 {
 					return errRollBack
 				}
+				if fresh[0].quiet {
+					if err := h.store.Positions.Mute(ctx, open); err != nil {
+						return err
+					}
+				}
 				tx = &Tx{Tx: open}
 				return h.apply(context.WithValue(ctx, txKey{}, tx), job.part(fresh), next, msg)
 			})

@@ -15,6 +15,7 @@
 //	partition.go   a queue for each key, within the bytes that readahead.go allows
 //	scheduler.go   ready messages become jobs (job.go), for any free worker
 //	handler.go     the chain that every job goes through:
+//	rebuild.go       lets a rebuild apply messages again, and mutes their events
 //	poison.go        splits a failed batch, and parks what fails (failure.go, probation.go)
 //	retry.go         the quick attempts
 //	guard.go         waits at the gates, then times one attempt

@@ -74,6 +74,7 @@ type Handler struct {
 	checks          *combiner[*check]
 	calls           *combiner[*store.Call]
 	parks           *combiner[*store.Parking]
+	rereads         *combiner[*store.Reread]
 	probationStarts *combiner[*store.Probation]
 	probationEnds   *combiner[string]
 	releases        *combiner[store.Hold]
@@ -104,6 +105,7 @@ func (c *Consumer) Add(spec Spec) (*Handler, error) {
 	h.checks = newCombiner(h, h.checkAll)
 	h.calls = newCombiner(h, h.store.Inbox.RecordCalls)
 	h.parks = newCombiner(h, h.store.Inbox.Park)
+	h.rereads = newCombiner(h, h.store.Positions.Forget)
 	h.probationStarts = newCombiner(h, h.startProbations)
 	h.probationEnds = newCombiner(h, h.store.Inbox.EndProbation)
 	h.releases = newCombiner(h, h.store.Inbox.Release)
@@ -114,7 +116,7 @@ func (c *Consumer) Add(spec Spec) (*Handler, error) {
 
 // chain is the steps of a handler with routes, outermost first.
 func (h *Handler) chain() []message.HandlerMiddleware {
-	return []message.HandlerMiddleware{h.PoisonQueue, h.Retry, h.Guard, h.dedupByRoute}
+	return []message.HandlerMiddleware{h.rebuild, h.PoisonQueue, h.Retry, h.Guard, h.dedupByRoute}
 }
 
 func (h *Handler) dedupByRoute(next message.HandlerFunc) message.HandlerFunc {

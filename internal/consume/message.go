@@ -38,6 +38,8 @@ type Message struct {
 	callFailed atomic.Bool
 	deferred   atomic.Bool // the breaker has sent it back to its queue
 
+	quiet bool // a rebuild applies it again, so it publishes nothing
+
 	// Of a message that came from the inbox.
 	row  *store.Parked
 	hold *hold

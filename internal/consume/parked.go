@@ -150,7 +150,7 @@ func (h *Handler) resume(ctx context.Context, row *store.Parked, held *hold) *Me
 	}
 	m := h.parseShared(msg)
 	m.ID, m.publishTopic, m.row, m.hold, m.queue = row.ID, row.PublishTopic, row, held, held.queue()
-	m.given = identity{id: row.ID, fingerprint: row.Fingerprint}
+	m.given, m.quiet = identity{id: row.ID, fingerprint: row.Fingerprint}, row.Quiet
 	return m
 }
 

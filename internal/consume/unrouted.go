@@ -110,6 +110,9 @@ func (w *runner) keep(job *Job) error {
 	if job.first().row == nil {
 		kept, err := h.withoutStale(ctx, job.Messages, h.store.Inbox.ReadHorizon)
 		if err == nil {
+			err = h.forget(ctx, job)
+		}
+		if err == nil {
 			err = h.parkHeld(ctx, kept, h.parks.do)
 		}
 		return w.trouble(ctx, "cannot keep a message for another version", err)

@@ -74,7 +74,14 @@ var Duties = []Duty{
 		on("gaps", "SELECT", "INSERT", "UPDATE"),
 		on("handler_generations", "SELECT", "INSERT"),
 		on("era", "SELECT", "INSERT"),
-	}, each("EXECUTE", "server_era", "seek_lock", "check_era"))},
+		on("quiet_records", "SELECT", "INSERT"),
+	}, each("EXECUTE", "server_era", "seek_lock", "check_era", "is_quiet"))},
+	{"seek, rebuild and accept gaps", []string{"operator"}, []grant{
+		on("positions", "INSERT", "UPDATE"),
+		on("gaps", "UPDATE (accepted_at)"),
+		on("handler_generations", "SELECT", "INSERT", "UPDATE"),
+		on("seek_lock", "EXECUTE"),
+	}},
 	{"see positions and gaps", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "positions", "gaps")},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),

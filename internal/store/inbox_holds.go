@@ -25,7 +25,7 @@ const (
 const parkedColumns = `message_id, coalesce(lane, 0) AS lane, seq, topic, coalesce(broker_partition, -1) AS broker_partition,
 	coalesce(broker_offset, -1) AS broker_offset, key, uuid, headers, payload, attempts, coalesce(crashes, 0) AS crashes, errors,
 	resolved_at IS NOT NULL AS resolved, coalesce(publish_topic, '') AS publish_topic, coalesce(fingerprint, 0) AS fingerprint,
-	own_key IS TRUE AS own_key`
+	own_key IS TRUE AS own_key, {schema}.is_quiet(handler_id, topic, broker_partition, broker_offset) AS quiet`
 
 // Take is how to take parked work.
 type Take struct {

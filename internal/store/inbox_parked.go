@@ -37,6 +37,8 @@ type Parked struct {
 	Errors    Failures `db:"errors"`
 	// Resolved is set for a row that was taken only so that its lane moves on.
 	Resolved bool `db:"resolved"`
+	// Quiet is set for a row that was taken, if a rebuild applies its message again.
+	Quiet bool `db:"quiet"`
 	// PublishTopic is where a user's own router sends what the handler returns.
 	PublishTopic string      `db:"publish_topic"`
 	Fingerprint  Fingerprint `db:"fingerprint"`

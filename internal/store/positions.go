@@ -65,10 +65,8 @@ type StoredPosition struct {
 	// Forgotten is set if the inbox no longer goes back to when it was saved, so
 	// reading from it would repeat what others have applied since.
 	Forgotten bool `db:"forgotten"`
-	// A rebuild applies the records before RebuildUntil again. Those before
-	// QuietUntil have had their events published.
+	// A rebuild applies the records before RebuildUntil again.
 	RebuildUntil int64 `db:"rebuild_until"`
-	QuietUntil   int64 `db:"quiet_until"`
 }
 
 // Load returns a handler's positions on a topic, and the era in which they hold.
@@ -87,7 +85,7 @@ func (p *Positions) Load(ctx context.Context, handler int32, topic string) (era 
 			return err
 		}
 		return tx.SelectContext(ctx, &stored, p.db.sql(`
-			SELECT partition, topic_id, leader_epoch, next_offset, rebuild_until, quiet_until,
+			SELECT partition, topic_id, leader_epoch, next_offset, rebuild_until,
 				coalesce(saved_at < least(now() - interval '1 hour', (SELECT min(resolved_at) FROM {schema}.inbox)), false) AS forgotten
 			FROM {schema}.positions WHERE handler_id = $1 AND topic = $2`), handler, topic)
 	})

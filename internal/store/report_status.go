@@ -74,7 +74,7 @@ func pageStart(page int64) string { return fmt.Sprintf("(%d,0)", page) }
 // Subscriptions lists what each running handler reads.
 func Subscriptions() Query {
 	return query(`
-		SELECT h.name AS handler, h.consumer_group AS "group", t.topic, t.event_types, t.start_at, t.start_offsets
+		SELECT h.name AS handler, h.id AS handler_id, h.consumer_group AS "group", t.topic, t.event_types, t.start_at, t.start_offsets
 		FROM {schema}.handlers h JOIN {schema}.handler_topics t ON t.handler_id = h.id
 		WHERE h.retired_at IS NULL AND NOT t.retired ORDER BY h.name, t.topic`)
 }
