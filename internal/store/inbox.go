@@ -41,7 +41,8 @@ const (
 
 // Claim records messages as applied in tx, the handler's own transaction, and
 // gives a verdict on each. If any is Held, tx must be rolled back. No two may have
-// the same id and fingerprint. The server ends tx if it then sits idle for longer than idleTimeout.
+// the same id and fingerprint. The server ends tx if it then sits idle for longer than idleTimeout,
+// which is also the statement_timeout of a session that has none.
 //
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
@@ -77,7 +78,8 @@ func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []st
 	var claimed int
 	err := tx.QueryRowContext(ctx, in.db.sql(`
 		WITH claimed AS (`+applyParked+` RETURNING 1)
-		SELECT count(*), set_config('idle_in_transaction_session_timeout', $3::bigint::text, true) FROM claimed`),
+		SELECT count(*), set_config('idle_in_transaction_session_timeout', $3::bigint::text, true)
+			|| set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), $3::bigint::text), true) FROM claimed`),
 		handler, pq.StringArray(ids), milliseconds(idleTimeout)).Scan(&claimed, new(string))
 	return claimed == len(ids), err
 }

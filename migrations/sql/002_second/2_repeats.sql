@@ -34,6 +34,8 @@ DECLARE
 BEGIN
   -- A frozen process must not keep the message from its successor for ever.
   PERFORM set_config('idle_in_transaction_session_timeout', idle_ms::text, true);
+  -- Nor must a statement that has no context, which pgx does not cancel.
+  PERFORM set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), idle_ms::text), true);
 
   WITH claimed AS (
     INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)
