@@ -91,8 +91,10 @@ func TestRouteForEveryTypeDoesNotAlsoGetWhatHasMovedIntoItsHandler(t *testing.T)
 	steps := app.On(r.steps, record("h"))
 	require.NoError(t, r.registers(func(a *app.App) { a.Handle("steps", steps); a.Handle("all", all) }))
 	r.run("all", all, steps, app.MovedFrom("steps"))
-	r.kafka.Produce(t, r.recordOf("k", 1), r.typed("Other", "k", 2))
-	r.applied("h", "k", 1)
+	foreign := r.recordOf("k", 0)
+	foreign.Headers[1] = kgo.RecordHeader{Key: "__TypeId__", Value: []byte("com.example.Step")}
+	r.kafka.Produce(t, foreign, r.recordOf("k", 1), r.typed("Other", "k", 2))
+	r.applied("h", "k", 0, 1)
 	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.inbox WHERE message_id = 'k-2'`)
 	require.EqualValues(t, 1, rest.Load())
 }

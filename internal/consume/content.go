@@ -66,11 +66,11 @@ func (h *Handler) typeNamed(topic, name string) (eventType string, taken bool) {
 		func(r *Route) bool { return r.Type == name },
 		func(r *Route) bool { return header.NamesType(name, r.Type) },
 	} {
-		if i := slices.IndexFunc(h.spec.Routes, func(r *Route) bool { return r.Topic == topic && fits(r) }); i >= 0 {
-			return h.spec.Routes[i].Type, true
+		if i := slices.IndexFunc(h.named, func(r *Route) bool { return r.Topic == topic && fits(r) }); i >= 0 {
+			return h.named[i].Type, true
 		}
 	}
-	return name, len(h.spec.Routes) == 0 || slices.ContainsFunc(h.spec.Routes, func(r *Route) bool { return r.Topic == topic && r.Type == "" })
+	return name, len(h.named) == 0 || slices.ContainsFunc(h.named, func(r *Route) bool { return r.Topic == topic && r.Type == "" })
 }
 
 func (h *Handler) ownType(msg *message.Message) (name string, err error) {

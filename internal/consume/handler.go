@@ -61,6 +61,7 @@ type Handler struct {
 	peers     []*Handler // those with its id, itself among them
 	routes    []*Route   // of all its peers
 	elsewhere []*Route   // of its other parts
+	named     []*Route   // both: those that a record's type may name
 	versions  *versions  // set on the first of peers while they run
 
 	gates   []Gate
@@ -100,7 +101,7 @@ func (c *Consumer) Add(spec Spec) (*Handler, error) {
 		spec: spec, consumer: c, store: c.store, log: c.cfg.Logger.With("handler", spec.Name),
 		due: wait.NewSignal(), bookkeeping: c.connections.newShare(),
 	}
-	h.peers, h.routes = []*Handler{h}, spec.Routes
+	h.peers, h.routes, h.named = []*Handler{h}, spec.Routes, spec.Routes
 	h.gates = h.newGates()
 	h.checks = newCombiner(h, h.checkAll)
 	h.calls = newCombiner(h, h.store.Inbox.RecordCalls)

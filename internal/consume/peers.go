@@ -61,6 +61,7 @@ func join(handlers []*Handler, id int32, keys CallKeys) {
 		routes = append(routes, h.spec.Routes...)
 	}
 	for _, h := range handlers {
+		h.named = slices.Concat(routes, h.elsewhere)
 		h.peers, h.routes, h.due, h.callKeys = handlers, routes, handlers[0].due, keys
 		h.id.Store(id)
 	}

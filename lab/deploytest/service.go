@@ -224,9 +224,10 @@ func (s *service) awaitWaiting(eventType string, keys int) admin.AwaitedRoute {
 	}).Waiting[0]
 }
 
+// awaitSkipped allows for more: a record that is delivered again is counted again.
 func (s *service) awaitSkipped(eventType string, messages int) {
 	s.Helper()
 	s.awaitStatus(fmt.Sprintf("%d skipped of %s", messages, eventType), func(status admin.Status) bool {
-		return len(status.Skipped) == 1 && status.Skipped[0].Type == eventType && status.Skipped[0].Messages == int64(messages)
+		return len(status.Skipped) == 1 && status.Skipped[0].Type == eventType && status.Skipped[0].Messages >= int64(messages)
 	})
 }
