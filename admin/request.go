@@ -152,7 +152,7 @@ func (p Page) unknown() error {
 type Change struct {
 	// Actor is who asks, for the audit log. It is required.
 	Actor string `json:"actor"`
-	// Reason is why. A discard and an erase, which cannot be undone, require it.
+	// Reason is why. A pause requires it, as do a discard and an erase, which cannot be undone.
 	Reason string `json:"reason,omitempty"`
 	// DryRun reports what would be changed, and changes nothing.
 	DryRun bool `json:"dry_run,omitempty"`
@@ -182,7 +182,7 @@ func (c Change) checkFinal(action string) error {
 // Result is what a change did. With an error, it is what was done before that.
 type Result struct {
 	DryRun bool `json:"dry_run"`
-	// Matched is the sum of Events and Messages.
+	// Matched is the sum of Events and Messages, or 1 for a change to a handler or a topic.
 	Matched  int `json:"matched"`
 	Events   int `json:"events"`
 	Messages int `json:"messages"`

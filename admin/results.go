@@ -83,6 +83,8 @@ type HandlerStatus struct {
 	// OldestHeldID is the message that has been held longest.
 	OldestHeldID  string  `json:"oldest_held_id,omitempty"`
 	OldestHeldAge Seconds `json:"oldest_held_age_seconds"`
+	// Blocks are its pauses and its open breaker, in that order.
+	Blocks []Block `json:"blocks,omitempty"`
 }
 
 // SlotStatus is a replication slot of this database.
@@ -153,6 +155,8 @@ type Delivery struct {
 	// HeldBehind is the first unresolved message of its key.
 	HeldBehind string    `json:"held_behind,omitempty"`
 	Errors     []Failure `json:"errors,omitempty"`
+	// Blocks are the handler's, if it has yet to try the message.
+	Blocks []Block `json:"blocks,omitempty"`
 }
 
 // Failure is one attempt's error.

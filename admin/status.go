@@ -112,7 +112,12 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 	if s.Handlers, err = store.Rows[HandlerStatus](ctx, r, store.HandlerBacklog()); err != nil {
 		return err
 	}
-	for _, h := range s.Handlers {
+	blocks, err := readBlocks(ctx, r)
+	if err != nil {
+		return err
+	}
+	for i, h := range s.Handlers {
+		s.Handlers[i].Blocks = blocks[h.Handler]
 		s.Parked, s.Held, s.Dead = s.Parked+h.Parked, s.Held+h.Held, s.Dead+h.Dead
 	}
 	if err := s.readRoutes(ctx, r); err != nil {

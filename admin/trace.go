@@ -180,6 +180,9 @@ func (t *tracer) annotate(ctx context.Context) error {
 	if err := t.addDeliveries(ctx); err != nil {
 		return err
 	}
+	if err := t.addBlocks(ctx); err != nil {
+		return err
+	}
 	changes, err := store.Rows[AuditEntry](ctx, t.report, store.AuditOf(t.ids(), maxTraced))
 	for _, change := range changes {
 		ids := change.IDs

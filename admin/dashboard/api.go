@@ -22,8 +22,10 @@ func (h *Handler) routeAPI(mux *http.ServeMux) {
 	mux.Handle("POST /api/replay", apiChange(h, h.ops.Replay))
 	mux.Handle("POST /api/discard", apiChange(h, h.ops.Discard))
 	mux.Handle("POST /api/resend", apiChange(h, h.ops.Resend))
+	mux.Handle("POST /api/pause", h.apiControl("pause"))
+	mux.Handle("POST /api/resume", h.apiControl("resume"))
 	mux.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
-		replyJSON(w, http.StatusNotFound, apiError{"there is no such operation: GET status, trace, list, show, audit or doctor; POST replay, discard or resend"})
+		replyJSON(w, http.StatusNotFound, apiError{"there is no such operation: GET status, trace, list, show, audit or doctor; POST replay, discard, resend, pause or resume"})
 	})
 }
 
@@ -41,16 +43,9 @@ func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 // apiChange serves an operation that changes what a filter of type F chooses.
 func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) (admin.Result, error)) http.HandlerFunc {
 	return api(func(r *http.Request) (admin.Result, error) {
-		if h.cfg.ReadOnly {
-			return admin.Result{}, errReadOnly
-		}
-		// To pass over a misplaced ?dry_run=true would make the change for real.
-		if r.URL.RawQuery != "" {
-			return admin.Result{}, badRequest(`a change takes no parameters: send a body such as {"filter": {"handler": "stock"}, "dry_run": true}`)
-		}
-		given, err := io.ReadAll(r.Body)
+		given, err := h.changeBody(r, `{"filter": {"handler": "stock"}, "dry_run": true}`)
 		if err != nil {
-			return admin.Result{}, badBody(err)
+			return admin.Result{}, err
 		}
 		body, err := decodeChange[F](given)
 		if err != nil {
@@ -58,6 +53,32 @@ func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) 
 		}
 		return change(r.Context(), body.Filter, admin.Change{Actor: h.actor(r), Reason: body.Reason, DryRun: body.DryRun})
 	})
+}
+
+// changeBody reads the body of a request for a change, if that is allowed.
+func (h *Handler) changeBody(r *http.Request, example string) ([]byte, error) {
+	if h.cfg.ReadOnly {
+		return nil, errReadOnly
+	}
+	// To pass over a misplaced ?dry_run=true would make the change for real.
+	if r.URL.RawQuery != "" {
+		return nil, badRequest("a change takes no parameters: send a body such as %s", example)
+	}
+	given, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, badBody(err)
+	}
+	return given, nil
+}
+
+// decodeStrictly refuses an unknown field, and anything after the value.
+func decodeStrictly[T any](given []byte, into *T) error {
+	decoder := json.NewDecoder(bytes.NewReader(given))
+	decoder.DisallowUnknownFields()
+	if err := cmp.Or(decoder.Decode(into), json.Unmarshal(given, new(json.RawMessage))); err != nil {
+		return badBody(err)
+	}
+	return nil
 }
 
 type changeBody[F any] struct {
@@ -73,9 +94,10 @@ func decodeChange[F any](given []byte) (body changeBody[F], err error) {
 		Filter map[string]json.RawMessage
 		DryRun json.RawMessage `json:"dry_run"`
 	}
-	decoder := json.NewDecoder(bytes.NewReader(given))
-	decoder.DisallowUnknownFields()
-	if err := cmp.Or(decoder.Decode(&body), json.Unmarshal(given, &raw)); err != nil {
+	if err := decodeStrictly(given, &body); err != nil {
+		return body, err
+	}
+	if err := json.Unmarshal(given, &raw); err != nil {
 		return body, badBody(err)
 	}
 	if string(raw.DryRun) == "null" {

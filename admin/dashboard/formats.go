@@ -33,6 +33,7 @@ var formats = template.FuncMap{
 	"tone":    tone,
 	"payload": formatPayload,
 	"slowest": slowest,
+	"paused":  isPaused,
 }
 
 func formatRate(perSecond float64) string {

@@ -47,6 +47,11 @@ func (h *Handler) routePages(mux *http.ServeMux) {
 		mux.Handle("GET /"+m.Action, mend)
 		mux.Handle("POST /"+m.Action, mend)
 	}
+	for _, action := range []string{"pause", "resume"} {
+		pause := page(h, "pause", func(r *http.Request) (pausing, error) { return h.pause(r, action) })
+		mux.Handle("GET /"+action, pause)
+		mux.Handle("POST /"+action, pause)
+	}
 }
 
 func page[T any](h *Handler, name string, answer func(*http.Request) (T, error)) http.HandlerFunc {

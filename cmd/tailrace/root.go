@@ -103,7 +103,7 @@ func (c *cli) rootCommand() *cobra.Command {
 	}
 	group("Look:", c.statusCommand(), c.traceCommand(), c.listCommand(), c.showCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
 	group("Mend:", c.replayCommand(), c.discardCommand(), c.resendCommand(), c.eraseCommand(),
-		c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
+		c.pauseCommand(), c.resumeCommand(), c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
 	group("Run:", c.migrateCommand(), c.grantsCommand(), c.forwardCommand(), c.cleanupCommand(), c.debeziumCommand())
 	c.addSettings(root)
 	return root

@@ -95,6 +95,14 @@ func statusNotes(s admin.Status) (notes []string) {
 			notes = append(notes, fmt.Sprintf("Topic %s is paused, and resumes by itself: %s", t.Topic, t.Paused))
 		}
 	}
+	for _, h := range s.Handlers {
+		for _, b := range h.Blocks {
+			notes = append(notes, fmt.Sprintf("Handler %s is %s", h.Handler, b))
+		}
+		if len(h.Blocks) > 0 && h.Blocks[0].Kind != admin.BlockBreaker {
+			notes = append(notes, "  To end the pause: tailrace resume "+text.ShellWord(h.Handler))
+		}
+	}
 	for _, g := range s.GrownTopics {
 		notes = append(notes, fmt.Sprintf("Topic %s uses %d of its %d partitions. To keep keys in order, it has waited %s for %s. To end the wait: tailrace repartition %s",
 			g.Topic, g.PartitionsInUse, g.Partitions, text.Roughly(s.At.Sub(g.Since)), g.WaitingFor, text.ShellWord(g.Topic)))

@@ -108,7 +108,7 @@ func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
 	var fact string
 	switch d.State {
 	case admin.StateNotReceived:
-		if fact = "not received"; e.State == admin.StatePublished {
+		if fact = "not received"; e.State == admin.StatePublished && len(d.Blocks) == 0 {
 			fact += ": it is behind or, if it has no lag, it read past the event before it took this type"
 		}
 	case admin.StateUnknown:
@@ -123,6 +123,9 @@ func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
 		fact = fmt.Sprintf("%s %s", d.State, when(d.At))
 	}
 	facts := []string{d.Handler + ": " + fact}
+	for _, b := range d.Blocks {
+		facts = append(facts, "  the handler is "+b.String())
+	}
 	runs := runsOf(d.Errors)
 	for _, run := range runs[max(len(runs)-3, 0):] {
 		facts = append(facts, fmt.Sprintf("  %s  %s", when(run.At), brief(run.Error)))

@@ -38,11 +38,45 @@ func (db *DB) secondsByHandler(ctx context.Context, query string, handlers []int
 	return times, err
 }
 
+// isPaused is true of a row of handler_controls, called c, under an operator's pause.
+const isPaused = `(c.paused_at IS NOT NULL AND coalesce(c.paused_until, 'infinity') > now())`
+
+// Pause stores an operator's pause for d, or with no end if that is zero.
+func (c *Controls) Pause(ctx context.Context, tx Tx, handler int32, d time.Duration, by, reason string) (int64, error) {
+	return c.db.execIn(ctx, tx, `
+		INSERT INTO {schema}.handler_controls AS c (handler_id, paused_at, paused_until, paused_by, pause_reason)
+		VALUES ($1, now(), now() + make_interval(secs => nullif($2::float8, 0)), $3, $4)
+		ON CONFLICT (handler_id) DO UPDATE SET paused_until = excluded.paused_until, paused_by = $3, pause_reason = $4,
+			paused_at = CASE WHEN `+isPaused+` THEN c.paused_at ELSE now() END`, handler, d.Seconds(), by, reason)
+}
+
+// Resume ends both kinds of pause. It returns 0 if the handler had neither.
+func (c *Controls) Resume(ctx context.Context, tx Tx, handler int32) (int64, error) {
+	return c.db.execIn(ctx, tx, `
+		UPDATE {schema}.handler_controls c SET paused_at = NULL, paused_until = NULL, paused_by = NULL, pause_reason = NULL,
+			throttled_at = NULL, throttled_until = NULL, throttle_error = NULL
+		WHERE handler_id = $1 AND (`+isPaused+` OR throttled_until > now())`, handler)
+}
+
+// HandlerBlocks lists the pauses and the open breakers.
+func HandlerBlocks() Query {
+	return query(`
+		SELECT h.name AS handler, b.kind, b.since, b.until, b.by, b.reason
+		FROM {schema}.handler_controls c JOIN {schema}.handlers h ON h.id = c.handler_id, LATERAL (VALUES
+			(1, 'pause', ` + isPaused + `, paused_at, paused_until, paused_by, pause_reason),
+			(2, 'error_pause', throttled_until > now(), throttled_at, throttled_until, NULL, throttle_error),
+			(3, 'breaker', breaker_until > now(), breaker_since, NULL, NULL, breaker_error)
+		) b (rank, kind, applies, since, until, by, reason)
+		WHERE b.applies ORDER BY h.name, b.rank`)
+}
+
 // Throttle pauses a handler for d, unless its own errors have asked for longer.
 func (c *Controls) Throttle(ctx context.Context, handler int32, d time.Duration, cause error) error {
 	_, err := c.db.exec(ctx, `
-		INSERT INTO {schema}.handler_controls AS c (handler_id, throttled_until, throttle_error) VALUES ($1, now() + make_interval(secs => $2), $3)
-		ON CONFLICT (handler_id) DO UPDATE SET throttled_until = greatest(c.throttled_until, excluded.throttled_until), throttle_error = $3`,
+		INSERT INTO {schema}.handler_controls AS c (handler_id, throttled_at, throttled_until, throttle_error)
+		VALUES ($1, now(), now() + make_interval(secs => $2), $3)
+		ON CONFLICT (handler_id) DO UPDATE SET throttled_until = greatest(c.throttled_until, excluded.throttled_until), throttle_error = $3,
+			throttled_at = CASE WHEN c.throttled_until > now() THEN c.throttled_at ELSE now() END`,
 		handler, d.Seconds(), text.Clip(cause.Error(), maxErrorBytes))
 	return err
 }

@@ -57,6 +57,15 @@ func ParseDuration(s string) (time.Duration, error) {
 	}
 }
 
+// ParsePositiveDuration is [ParseDuration] where zero would pass for unset.
+func ParsePositiveDuration(s string) (time.Duration, error) {
+	d, err := ParseDuration(s)
+	if err == nil && d == 0 {
+		return 0, errors.New("give more than zero, or leave it out")
+	}
+	return d, err
+}
+
 // FormatDuration writes d in one unit where it can: 7d, 5m, 1.5s.
 func FormatDuration(d time.Duration) string {
 	for _, name := range []string{"d", "h", "m"} {

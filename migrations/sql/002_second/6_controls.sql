@@ -8,6 +8,7 @@ CREATE TABLE {schema}.handler_controls (
   paused_by       text,
   pause_reason    text,
   -- A pause that the handler's own error asked for.
+  throttled_at    timestamptz,
   throttled_until timestamptz,
   throttle_error  text,
   -- For operators only: some instance's breaker is open, if it reported before breaker_until.

@@ -173,6 +173,7 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 	require.Equal(t, 2, changed(ops.Replay(ctx, admin.Filter{Key: "replayed", Handler: "walker"}, change))+changed(ops.Replay(ctx, admin.Filter{Key: "replayed"}, change)))
 	require.Equal(t, 2, changed(ops.Discard(ctx, admin.Filter{Key: "discarded"}, change)))
 	require.Equal(t, 1, changed(ops.Resend(ctx, admin.HistoryFilter{Key: "replayed"}, change)))
+	require.Equal(t, 2, changed(ops.Pause(ctx, "walker", 0, change))+changed(ops.Resume(ctx, "walker", change)))
 	erasure, err := ops.Erase(ctx, admin.Aggregate{ID: "discarded"}, change)
 	require.Equal(t, 3, changed(erasure.Result, err))
 
