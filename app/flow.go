@@ -38,7 +38,7 @@ func Breaker(failures int) HandlerOption {
 		if failures < 1 {
 			h.mistakes = append(h.mistakes, fmt.Errorf("app.Breaker is %d: use 1 or more, or app.NoBreaker", failures))
 		}
-		h.spec.BreakerThreshold = failures
+		h.spec.BreakerThreshold, h.spec.BreakerIsDefault = failures, false
 	}
 }
 

@@ -34,7 +34,7 @@ type handler struct {
 // mistake in it.
 func (a *App) Handle(name string, parts ...HandlerOption) {
 	a.wire("Handle", func() error {
-		h := &handler{app: a, spec: consume.Spec{Name: name, Settings: a.cfg.Handler, BreakerThreshold: consume.DefaultBreakerThreshold}}
+		h := &handler{app: a, spec: consume.Spec{Name: name, Settings: a.cfg.Handler, BreakerThreshold: consume.DefaultBreakerThreshold, BreakerIsDefault: true}}
 		for _, part := range parts {
 			part(h)
 		}
@@ -88,7 +88,7 @@ func (h *handler) build() (err error) {
 		return fmt.Errorf("app.%s is not valid: %w", strings.TrimPrefix(bad.Field, "Handler."), bad.Err)
 	}
 	h.spec.Settings, h.spec.ParkedWorkers = cfg.Handler, 4
-	h.spec.Observe = h.app.operations.metrics.HandlerObserver(h.spec.Name)
+	h.spec.Observe = h.app.operations.metrics.HandlerObserver(h.spec)
 	h.spec.ObserveSkips = h.app.operations.metrics.SkipObserver(h.spec.Name)
 	h.built, err = h.app.consumer.Add(h.spec)
 	return err

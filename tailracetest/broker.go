@@ -101,7 +101,7 @@ func (b *memoryBroker) isRead(topic string) bool {
 }
 
 // deliver hands records over in order, to one handler at a time, and returns when
-// all have been acknowledged. Neighbours on a topic can share a batch.
+// all have been acknowledged or must wait. Neighbours on a topic can share a batch.
 func (b *memoryBroker) deliver(ctx context.Context, records []*record) error {
 	for len(records) > 0 {
 		topic, n := records[0].origin.Topic, 0

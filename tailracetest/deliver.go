@@ -21,7 +21,8 @@ const maxRounds = 100
 
 // Deliver gives events, in order, to the handlers of their topics. It returns when
 // each has been applied, skipped, made a dead letter or held behind one; retries
-// are brought forward. What the handlers publish waits for [Env.RunUntilQuiet].
+// are brought forward. What the handlers publish waits for [Env.RunUntilQuiet]. It
+// does not wait for a handler that is blocked: see [Env.Blocked].
 //
 // To deliver an event twice, pass the same value twice, in one call or in two. A
 // batch handler gets the neighbouring events of one call as one batch. An event
@@ -43,7 +44,7 @@ func (e *Env) Deliver(events ...outbox.Event) {
 		e.broker.mu.Unlock()
 	}
 	e.must(e.App.InTx(ctx, func(tx *app.Tx) error { return tx.Publish(ctx, given...) }))
-	e.settle(ctx)
+	e.goOn(ctx)
 	e.deliver(ctx, e.broker.find(func(r *record) bool { return r.given && !r.delivered }))
 }
 
@@ -57,6 +58,7 @@ func (e *Env) DeliverMessage(topic, key string, msg *message.Message) {
 	e.broker.mu.Lock()
 	foreign := e.broker.newRecord(topic, []byte(key), msg)
 	e.broker.mu.Unlock()
+	e.goOn(ctx)
 	e.deliver(ctx, []*record{foreign})
 }
 
@@ -67,7 +69,7 @@ func (e *Env) RunUntilQuiet() {
 	e.t.Helper()
 	ctx, cancel := e.begin()
 	defer cancel()
-	e.settle(ctx)
+	e.goOn(ctx)
 	for round := 0; ; round++ {
 		waiting := e.broker.find(func(r *record) bool { return !r.delivered })
 		if len(waiting) == 0 {
@@ -98,7 +100,7 @@ func (e *Env) Replay() {
 		}))
 	}
 	e.deadSeen = 0
-	e.settle(ctx)
+	e.goOn(ctx)
 }
 
 func (e *Env) mustBeRead(topic string) {
@@ -124,13 +126,34 @@ func (e *Env) deliver(ctx context.Context, records []*record) {
 	e.settle(ctx)
 }
 
-// settle waits until every event has reached the broker and no retry is to come.
+// goOn lets the work that was blocked go on as far as it can.
+func (e *Env) goOn(ctx context.Context) {
+	e.t.Helper()
+	e.readPauses(ctx)
+	for _, harness := range e.harnesses() {
+		harness.Probe()
+	}
+	e.settle(ctx)
+}
+
+// settle waits until every event has reached the broker, and each handler is stalled or
+// has neither a message nor a retry to come.
 func (e *Env) settle(ctx context.Context) {
 	e.t.Helper()
 	for {
-		pending, err := e.store.Inbox.HurryPending(ctx)
+		// The handlers are asked first, because finishing a message can leave work in the tables.
+		var stalled []int32
+		busy := false
+		for _, s := range e.broker.subscribers {
+			if _, id := s.harness.Handler(); s.harness.IsStalled() {
+				stalled = append(stalled, id)
+			} else if s.left.Load() > 0 {
+				busy = true
+			}
+		}
+		pending, err := e.store.Inbox.HurryPending(ctx, stalled)
 		e.must(cmp.Or(context.Cause(ctx), err))
-		if pending == (store.Pending{}) {
+		if pending == (store.Pending{}) && !busy {
 			return
 		}
 		wait.Sleep(ctx, pause)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 	"github.com/tailrace-go/tailrace/tailracetest"
 )
@@ -27,7 +26,7 @@ var (
 
 func credit(ctx context.Context, tx *app.Tx, p Payment) error {
 	if p.Cents <= 0 {
-		return middleware.Permanent(errors.New("the amount is not positive"))
+		return app.Permanent(errors.New("the amount is not positive"))
 	}
 	if _, err := tx.ExecContext(ctx, `INSERT INTO ledger VALUES ($1, $2)`, p.Account, p.Cents); err != nil {
 		return err

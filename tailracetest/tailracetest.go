@@ -20,6 +20,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -39,10 +40,12 @@ type Env struct {
 
 	t      testing.TB
 	store  *store.Store
+	admin  *admin.Admin
 	broker *memoryBroker
 
-	running  context.Context // nil until App is run; it ends with Run's error
-	deadSeen int             // how many dead letters the test has asked for
+	running   context.Context  // nil until App is run; it ends with Run's error
+	deadSeen  int              // how many dead letters the test has asked for
+	blockSeen map[string]Block // by handler, what the test was last told
 }
 
 // New creates a database, and drops it when the test ends. The server is that of
@@ -53,7 +56,7 @@ type Env struct {
 // listener are ignored, and its unset retries become five attempts with no pauses.
 func New(t testing.TB, cfg config.Config) *Env {
 	t.Helper()
-	e := &Env{t: t, broker: newMemoryBroker()}
+	e := &Env{t: t, broker: newMemoryBroker(), blockSeen: map[string]Block{}}
 	cfg, err := forTests(t, cfg).Resolve()
 	e.must(err)
 	cfg.DatabaseURL = e.createDatabase(cfg.DatabaseURL)
@@ -64,6 +67,8 @@ func New(t testing.TB, cfg config.Config) *Env {
 	e.DB.SetMaxOpenConns(6)
 	e.store = store.New(e.DB, cfg.Schema)
 	e.must(migrations.Up(t.Context(), e.DB, cfg))
+	e.admin, err = admin.FromStore(e.store, cfg)
+	e.must(err)
 	e.App, err = app.New(e.DB, cfg, app.WithBroker(e.broker))
 	e.must(err)
 	return e
@@ -115,6 +120,7 @@ func (e *Env) run() {
 			e.t.Errorf("tailracetest: %v", err)
 		}
 		e.reportUnseenDeadLetters()
+		e.reportUnseenBlocks()
 	})
 }
 

@@ -195,6 +195,11 @@ func TestMistakesFailTheTestWithTheirCause(t *testing.T) {
 			env.Deliver(outbox.Event{Topic: "ticks", Type: "Tock"})
 		},
 		"no dead letter to replay": func(env *tailracetest.Env) { env.Replay() },
+		`there is no handler "h"`:  func(env *tailracetest.Env) { env.Pause("h") },
+		"stopped by its open breaker: the provider is down": func(env *tailracetest.Env) {
+			env.App.Handle("h", app.Breaker(1), app.OnCall(tick, func(context.Context, string, int) ([]outbox.Event, error) { return nil, errDown }))
+			env.Deliver(tick.New(1))
+		},
 		"it has no route": func(env *tailracetest.Env) {
 			env.App.Handle("empty")
 			env.RunUntilQuiet()

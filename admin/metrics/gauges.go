@@ -18,6 +18,7 @@ type gauges struct {
 	lag, parked, held, dead, oldestHeld        *prometheus.Desc
 	gaps, sharedGroup                          *prometheus.Desc
 	slotRetained                               *prometheus.Desc
+	blocks                                     map[admin.BlockKind]*prometheus.Desc
 }
 
 func newGauges() *gauges {
@@ -40,6 +41,11 @@ func newGauges() *gauges {
 	g.oldestHeld = desc("tailrace_oldest_held_age_seconds", "Time for which the handler's oldest held message has waited.", "handler")
 	g.gaps = desc("tailrace_handler_gaps", "Places where Kafka lost records that the handler may not have read, until an operator accepts them.", "handler")
 	g.sharedGroup = desc("tailrace_handler_group_shared", "1 if the handler's consumer group has members on more than one database.", "handler")
+	g.blocks = map[admin.BlockKind]*prometheus.Desc{
+		admin.BlockPause:      desc("tailrace_handler_paused", "1 if an operator has paused the handler.", "handler"),
+		admin.BlockErrorPause: desc("tailrace_handler_paused_by_error", "1 if the handler's own error has paused it.", "handler"),
+		admin.BlockBreaker:    desc("tailrace_handler_breaker_open", "1 if the breaker is open in some instance of the handler.", "handler"),
+	}
 	g.slotRetained = desc("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", "slot")
 	return g
 }
@@ -61,6 +67,9 @@ func (g *gauges) collect(status admin.Status, out chan<- prometheus.Metric) {
 		out <- gauge(g.held, h.Held, h.Handler)
 		out <- gauge(g.dead, h.Dead, h.Handler)
 		out <- gauge(g.oldestHeld, h.OldestHeldAge, h.Handler)
+		for kind, desc := range g.blocks {
+			out <- gauge(desc, oneIf(slices.ContainsFunc(h.Blocks, func(b admin.Block) bool { return b.Kind == kind })), h.Handler)
+		}
 	}
 	gaps := map[string]int64{} // a retired handler can have some too
 	for _, h := range status.Handlers {

@@ -15,6 +15,7 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/admin/metrics"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/observe"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -115,7 +116,7 @@ func TestLatenciesFallInTheBucketsOfAPrometheusHistogram(t *testing.T) {
 	for bucket, want := range map[string]float64{" 0.001": 2, " 0.0025": 3, " 0.5": 3, " 1": 4, " 1800": 4, "": 5} {
 		require.Equal(t, want, got["[orders]"+bucket], bucket)
 	}
-	collector.HandlerObserver("stock")
+	collector.HandlerObserver(consume.Spec{Name: "stock", Rate: consume.Rate{Count: 1, Per: time.Second}})
 	problems, err := testutil.CollectAndLint(collector)
 	require.NoError(t, err)
 	require.Empty(t, problems)

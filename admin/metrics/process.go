@@ -17,17 +17,20 @@ type process struct {
 	outcomes, skipped         *prometheus.CounterVec
 	handlerTime               *prometheus.HistogramVec
 	housekeepingFailures      prometheus.Counter
+	controls                  *controls
 	topics                    topicLabels
 }
 
 // buckets reach from an idle system's latency to an outage's.
 var buckets = [...]float64{.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 1800}
 
+func counter(name, help string, labels ...string) *prometheus.CounterVec {
+	return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+}
+
 func newProcess() *process {
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return prometheus.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
 	return &process{
+		controls:  newControls(),
 		published: counter("tailrace_published_events_total", "Events that the broker acknowledged to this process.", "topic"),
 		refused:   counter("tailrace_event_failures_total", "Times that an event has failed: the broker refused it for good.", "topic"),
 		sends:     counter("tailrace_send_attempts_total", "Attempts to send a batch, by outcome: ok or error.", "topic", "outcome"),
@@ -47,7 +50,7 @@ func newProcess() *process {
 }
 
 func (p *process) collectors() []prometheus.Collector {
-	return []prometheus.Collector{p.published, p.refused, p.sends, p.latency, p.outcomes, p.skipped, p.handlerTime, p.housekeepingFailures}
+	return append(p.controls.collectors(), p.published, p.refused, p.sends, p.latency, p.outcomes, p.skipped, p.handlerTime, p.housekeepingFailures)
 }
 
 // HousekeepingFailed counts one failed pass of housekeeping.
@@ -70,7 +73,8 @@ func (c *Collector) ObserveSend(send observe.Send) {
 
 // HandlerObserver counts a handler's outcomes. Each starts at zero, so that Prometheus
 // sees the first as an increase.
-func (c *Collector) HandlerObserver(handler string) consume.Observer {
+func (c *Collector) HandlerObserver(spec consume.Spec) consume.Observer {
+	handler, observeGate := spec.Name, c.process.controls.observer(spec)
 	counts := map[consume.Outcome]prometheus.Counter{}
 	times := map[consume.Outcome]prometheus.Observer{}
 	for _, outcome := range consume.Outcomes {
@@ -82,6 +86,8 @@ func (c *Collector) HandlerObserver(handler string) consume.Observer {
 	return func(outcome consume.Outcome, messages int, took time.Duration) {
 		if count, known := counts[outcome]; known {
 			count.Add(float64(messages))
+		} else {
+			observeGate(outcome, messages, took)
 		}
 		if histogram, timed := times[outcome]; timed {
 			histogram.Observe(took.Seconds())

@@ -76,7 +76,9 @@ groups:
           runbook: docs/runbook.md#tailracegroupshared
 
       - alert: TailraceMessagesParked
-        expr: max by (job, handler) (tailrace_parked_messages) > 0
+        expr: |
+          max by (job, handler) (tailrace_parked_messages) > 0
+          unless max by (job, handler) (tailrace_handler_paused) == 1
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -84,7 +86,10 @@ groups:
           runbook: docs/runbook.md#tailracemessagesparked
 
       - alert: TailraceKeyHeld
-        expr: max by (job, handler) (tailrace_oldest_held_age_seconds) > 1800
+        # After a pause, the handler gets time to catch up.
+        expr: |
+          max by (job, handler) (tailrace_oldest_held_age_seconds) > 1800
+          unless max by (job, handler) (max_over_time(tailrace_handler_paused[15m])) == 1
         labels: {severity: warning}
         annotations:
           summary: A key of handler {{ $labels.handler }} has been held for over 30 minutes
@@ -93,16 +98,64 @@ groups:
       - alert: TailraceHandlerLag
         # Far behind, or behind at all and doing nothing. With no instance of the handler there is no counter.
         expr: |
-          max by (job, handler) (tailrace_handler_lag_messages) > 10000
-          or (
-            max by (job, handler) (tailrace_handler_lag_messages) > 0
-            unless sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) > 0
-          )
+          (
+            max by (job, handler) (tailrace_handler_lag_messages) > 10000
+            or (
+              max by (job, handler) (tailrace_handler_lag_messages) > 0
+              unless sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) > 0
+            )
+          ) unless max by (job, handler) (tailrace_handler_paused) == 1
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: "Messages that handler {{ $labels.handler }} has yet to read: {{ $value }}"
           runbook: docs/runbook.md#tailracehandlerlag
+
+      - alert: TailraceHandlerPaused
+        # A pause silences the three alerts above, so this one finds a pause that was forgotten.
+        expr: max by (job, handler) (tailrace_handler_paused) == 1
+        for: 4h
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }} has been paused for 4 hours
+          runbook: docs/runbook.md#tailracehandlerpaused
+
+      - alert: TailraceHandlerThrottled
+        expr: max by (job, handler) (avg_over_time(tailrace_handler_paused_by_error[15m])) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The errors of handler {{ $labels.handler }} keep it paused most of the time
+          runbook: docs/runbook.md#tailracehandlerthrottled
+
+      - alert: TailraceBreakerOpen
+        expr: |
+          max by (job, handler) (tailrace_handler_breaker_open) == 1
+          unless max by (job, handler) (tailrace_handler_paused) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The outside calls of handler {{ $labels.handler }} have been failing for 5 minutes
+          runbook: docs/runbook.md#tailracebreakeropen
+
+      - alert: TailraceRateLimitReached
+        expr: |
+          sum by (job, handler) (rate(tailrace_handler_rate_limit_starts_total[10m]))
+          > 0.9 * max by (job, handler) (tailrace_handler_rate_limit_per_second)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }} has run at its rate limit for 30 minutes
+          runbook: docs/runbook.md#tailraceratelimitreached
+
+      - alert: TailraceInFlightCapReached
+        # The rate is the average number of workers that wait.
+        expr: max by (job, handler) (rate(tailrace_handler_wait_seconds_total{limit="in_flight"}[10m])) > 0.9
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Handler {{ $labels.handler }} has run at its cap on calls in flight for 30 minutes
+          runbook: docs/runbook.md#tailraceinflightcapreached
 
       - alert: TailraceSourceTrouble
         expr: max by (job) (tailrace_source_trouble) == 1

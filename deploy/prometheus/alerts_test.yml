@@ -191,6 +191,100 @@ tests:
               summary: "Messages that handler stuck has yet to read: 4"
               runbook: docs/runbook.md#tailracehandlerlag
 
+  - name: a pause silences what it causes, until it has lasted 4 hours
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_paused{job="shop", instance="a", handler="pay"}', values: 1x245 0x30}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="pay"}', values: 20000x245 0x30}
+      - {series: 'tailrace_parked_messages{job="shop", instance="a", handler="pay"}', values: 3x245 0x30}
+      - {series: 'tailrace_oldest_held_age_seconds{job="shop", instance="a", handler="pay"}', values: 0+60x275}
+      - {series: 'tailrace_handler_breaker_open{job="shop", instance="a", handler="pay"}', values: 1x245 0x30}
+    alert_rule_test:
+      - {alertname: TailraceHandlerPaused, eval_time: 239m}
+      - {alertname: TailraceHandlerLag, eval_time: 239m}
+      - {alertname: TailraceMessagesParked, eval_time: 239m}
+      - {alertname: TailraceBreakerOpen, eval_time: 239m}
+      - alertname: TailraceHandlerPaused
+        eval_time: 240m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "Handler pay has been paused for 4 hours"
+              runbook: docs/runbook.md#tailracehandlerpaused
+      - {alertname: TailraceKeyHeld, eval_time: 255m}
+      - alertname: TailraceKeyHeld
+        eval_time: 265m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "A key of handler pay has been held for over 30 minutes"
+              runbook: docs/runbook.md#tailracekeyheld
+
+  - name: errors pause one handler most of the time, and another once
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_paused_by_error{job="shop", instance="a", handler="pay"}', values: 0x15 1x10 0 1x30}
+      - {series: 'tailrace_handler_paused_by_error{job="shop", instance="a", handler="mail"}', values: 0x25 1x3 0x30}
+    alert_rule_test:
+      - {alertname: TailraceHandlerThrottled, eval_time: 35m}
+      - alertname: TailraceHandlerThrottled
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "The errors of handler pay keep it paused most of the time"
+              runbook: docs/runbook.md#tailracehandlerthrottled
+
+  - name: one breaker stays open, and another closes soon
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_breaker_open{job="shop", instance="a", handler="pay"}', values: 1x10}
+      - {series: 'tailrace_handler_breaker_open{job="shop", instance="a", handler="mail"}', values: 1x2 0x8}
+    alert_rule_test:
+      - {alertname: TailraceBreakerOpen, eval_time: 4m}
+      - alertname: TailraceBreakerOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "The outside calls of handler pay have been failing for 5 minutes"
+              runbook: docs/runbook.md#tailracebreakeropen
+
+  - name: two instances use up a rate limit together
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_rate_limit_per_second{job="shop", instance="a", handler="pay"}', values: 20x50}
+      - {series: 'tailrace_handler_rate_limit_per_second{job="shop", instance="b", handler="pay"}', values: 20x50}
+      - {series: 'tailrace_handler_rate_limit_starts_total{job="shop", instance="a", handler="pay"}', values: 0+575x50}
+      - {series: 'tailrace_handler_rate_limit_starts_total{job="shop", instance="b", handler="pay"}', values: 0+575x50}
+      - {series: 'tailrace_handler_rate_limit_per_second{job="shop", instance="a", handler="mail"}', values: 20x50}
+      - {series: 'tailrace_handler_rate_limit_starts_total{job="shop", instance="a", handler="mail"}', values: 0+900x50}
+    alert_rule_test:
+      - {alertname: TailraceRateLimitReached, eval_time: 29m}
+      - alertname: TailraceRateLimitReached
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "Handler pay has run at its rate limit for 30 minutes"
+              runbook: docs/runbook.md#tailraceratelimitreached
+
+  - name: workers always wait for one handler's cap, and seldom for another's
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_wait_seconds_total{job="shop", instance="a", handler="pay", limit="in_flight"}', values: 0+180x50}
+      - {series: 'tailrace_handler_wait_seconds_total{job="shop", instance="a", handler="mail", limit="in_flight"}', values: 0+6x50}
+      - {series: 'tailrace_handler_wait_seconds_total{job="shop", instance="a", handler="mail", limit="rate"}', values: 0+180x50}
+    alert_rule_test:
+      - {alertname: TailraceInFlightCapReached, eval_time: 29m}
+      - alertname: TailraceInFlightCapReached
+        eval_time: 45m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: pay, severity: warning}
+            exp_annotations:
+              summary: "Handler pay has run at its cap on calls in flight for 30 minutes"
+              runbook: docs/runbook.md#tailraceinflightcapreached
+
   - name: the source stays broken
     interval: 1m
     input_series:

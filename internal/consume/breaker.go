@@ -85,7 +85,7 @@ func (b *breaker) Acquire(_ context.Context, job *Job) (func(error), error) {
 			return nil, m.putOff()
 		}
 		b.probes++
-		b.probeAt = began.Add(wait.Backoff(firstProbeGap, longestProbeGap, b.probes))
+		b.probeAt = b.probeTime(began.Add(wait.Backoff(firstProbeGap, longestProbeGap, b.probes)))
 	}
 	return func(result error) {
 		_, pauses := requestedPause(result)
@@ -93,6 +93,9 @@ func (b *breaker) Acquire(_ context.Context, job *Job) (func(error), error) {
 		case result == nil:
 			b.succeeded(m, began, isProbe)
 		case errors.Is(result, errNotRun) || isPermanent(result) || pauses: // it says nothing of the provider
+			if t := b.handler.harness; t != nil && isProbe {
+				t.Probe()
+			}
 		default:
 			b.failed(m, result)
 		}
@@ -124,7 +127,7 @@ func (b *breaker) succeeded(m *Message, began time.Time, isProbe bool) {
 	if closes {
 		maps.DeleteFunc(b.streak, func(_ string, mayHurry bool) bool { return !mayHurry })
 		hurried, b.open = slices.Collect(maps.Keys(b.streak)), false
-		if b.probes <= falseAlarmProbes {
+		if b.probes <= falseAlarmProbes && b.handler.harness == nil {
 			b.threshold, b.falseAlarm = min(2*b.threshold, maxStreak), time.Now()
 		}
 	}
@@ -160,7 +163,7 @@ func (b *breaker) failed(m *Message, err error) {
 	}
 	opens := !b.open && (len(b.streak) >= b.threshold || len(b.streak) > 1 && now.Sub(b.streakSince) > quietOutage)
 	if opens {
-		b.open, b.probes, b.probeAt, b.spill, b.spilled = true, 0, now, 0, 0
+		b.open, b.probes, b.probeAt, b.spill, b.spilled = true, 0, b.probeTime(now), 0, 0
 	} else if b.open {
 		b.spill = spillAfterProbe(b.spilled)
 	}
@@ -184,8 +187,9 @@ func (b *breaker) report(ctx context.Context) {
 	b.reporting.Lock()
 	defer b.reporting.Unlock()
 	b.mu.Lock()
-	lasts, cause := time.Duration(0), b.lastError
+	lasts, cause := time.Duration(0), ""
 	if b.open {
+		cause = b.lastError
 		// A parked message, which may be the only probe, is tried at least this often.
 		lasts = 3*reportEvery + b.handler.spec.Settings.Timeout + b.handler.spec.Settings.Retry.MaxDelay*6/5
 	}

@@ -30,6 +30,7 @@
 //	unrouted.go    keeps what only another version has a route for, and skips the rest
 //	               (intake.go holds such a record back until that is known, skips.go counts)
 //	peers.go       handlers that share a consumer group, since a route has moved
+//	harness.go     takes the clock out of the gates, for package tailracetest
 //
 // Packages app and middleware are the public ways in.
 package consume

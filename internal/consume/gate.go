@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 )
 
 // Gate is something that an attempt waits for. It is asked outside the timeout and
@@ -29,7 +30,7 @@ func (h *Handler) newGates() []Gate {
 		gates = append(gates, h.breaker)
 	}
 	if h.spec.MaxInFlight > 0 {
-		gates = append(gates, make(inFlightGate, h.spec.MaxInFlight))
+		gates = append(gates, inFlightGate{h, make(chan struct{}, h.spec.MaxInFlight)})
 	}
 	if h.spec.Rate.Count > 0 {
 		gates = append(gates, newRateGate(h))
@@ -119,12 +120,19 @@ func (b *broadcast) send() {
 }
 
 // inFlightGate caps a handler's running jobs in this process.
-type inFlightGate chan struct{}
+type inFlightGate struct {
+	handler *Handler
+	slots   chan struct{}
+}
 
-func (g inFlightGate) Acquire(ctx context.Context, _ *Job) (func(error), error) {
+func (g inFlightGate) Acquire(ctx context.Context, job *Job) (func(error), error) {
+	began, isFull := time.Now(), len(g.slots) == cap(g.slots)
 	select {
-	case g <- struct{}{}:
-		return func(error) { <-g }, nil
+	case g.slots <- struct{}{}:
+		if isFull {
+			g.handler.observe(Capped, len(job.Messages), time.Since(began))
+		}
+		return func(error) { <-g.slots }, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

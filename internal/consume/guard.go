@@ -28,7 +28,7 @@ func (h *Handler) Guard(next message.HandlerFunc) message.HandlerFunc {
 			wasCall := job.callsOutside()
 			produced, err := h.gatedAttempt(ctx, job, next, msg)
 			if pause, pauses := requestedPause(err); pauses {
-				h.pause.throttle(ctx, pause, err)
+				h.pause.throttle(ctx, h.harness.pauseFor(job.first(), pause), err)
 				if job.storesResult() { // that step passes no pause gate, and would be repeated at once
 					if _, err := h.pause.Acquire(job.open, job); err != nil {
 						return nil, unavailable(err)

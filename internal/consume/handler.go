@@ -36,6 +36,8 @@ type Spec struct {
 	// The gates. Zero leaves one out.
 	Rate                          Rate
 	MaxInFlight, BreakerThreshold int
+	// BreakerIsDefault is set if the user did not ask for the breaker.
+	BreakerIsDefault bool
 
 	MessageID, MessageType  func(*message.Message) string
 	Unordered, Serializable bool
@@ -67,6 +69,7 @@ type Handler struct {
 	gates   []Gate
 	pause   *pauseGate
 	breaker *breaker                        // nil if it has none
+	harness *Harness                        // nil outside tailracetest
 	recall  broadcast                       // sends the jobs at the gates back to the first
 	due     wait.Signal                     // parked rows may be due
 	awaited atomic.Pointer[[]store.Awaited] // the routes that rows wait for, and that it has

@@ -17,18 +17,19 @@ const (
 	Parked    Outcome = "parked"
 	Dead      Outcome = "dead"
 
-	// Of the gates: an error has paused the handler, the breaker has opened, and
-	// messages have passed the rate limit.
+	// Of the gates: an error has paused the handler, the breaker has opened,
+	// messages have passed the rate limit, and they have had to wait for the in-flight cap.
 	Throttled     Outcome = "throttled"
 	BreakerOpened Outcome = "breaker_opened"
 	RateLimited   Outcome = "rate_limited"
+	Capped        Outcome = "capped"
 )
 
 // Outcomes lists those of messages and attempts.
 var Outcomes = []Outcome{Applied, Duplicate, Stale, Held, Failed, Abandoned, Parked, Dead}
 
 // Observer is told how many messages had an outcome and, for Applied and Failed, how
-// long the attempt took; for RateLimited, the wait. It is called from several goroutines.
+// long the attempt took; for RateLimited and Capped, the wait. It is called from several goroutines.
 type Observer func(outcome Outcome, messages int, took time.Duration)
 
 func (h *Handler) observe(outcome Outcome, messages int, took time.Duration) {

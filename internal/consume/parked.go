@@ -73,6 +73,9 @@ func (f *parkedSource) run() error {
 // wanted is how many more keys to take. Enough wait that no worker is idle during
 // the next take's round trips.
 func (f *parkedSource) wanted() int {
+	if f.handler.harness.defersRetries() {
+		return 0
+	}
 	s := f.partition.scheduler
 	s.mu.Lock()
 	full := 4 * s.workersOf(f.partition) * s.batchSize

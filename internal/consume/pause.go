@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -42,6 +43,7 @@ type pauseGate struct {
 	handler *Handler
 	changed broadcast
 	reading sync.Mutex
+	waiting atomic.Int64 // jobs
 
 	mu     sync.Mutex
 	until  time.Time // as the database has it
@@ -67,10 +69,13 @@ func (g *pauseGate) Acquire(ctx context.Context, job *Job) (func(error), error) 
 			}
 			return nil, errOvertaken
 		}
+		g.waiting.Add(1)
 		select {
 		case <-changed.Done():
 		case <-time.After(min(left, maxPauseAge)):
 		case <-ctx.Done():
+		}
+		if g.waiting.Add(-1); ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 	}
@@ -85,7 +90,7 @@ func (g *pauseGate) left() time.Duration {
 
 // refresh reads the pause unless it is known as of a moment ago.
 func (g *pauseGate) refresh(ctx context.Context) error {
-	h, asked := g.handler, time.Now()
+	asked := time.Now()
 	isFresh := func() bool {
 		g.mu.Lock()
 		defer g.mu.Unlock()
@@ -99,6 +104,11 @@ func (g *pauseGate) refresh(ctx context.Context) error {
 	if isFresh() {
 		return nil
 	}
+	return g.read(ctx)
+}
+
+func (g *pauseGate) read(ctx context.Context) error {
+	h := g.handler
 	if err := h.identify(ctx); err != nil {
 		return err
 	}
@@ -128,12 +138,14 @@ func (g *pauseGate) update(readAt time.Time, left time.Duration) {
 // throttle pauses this instance at once, and the others through the database.
 func (g *pauseGate) throttle(ctx context.Context, d time.Duration, cause error) {
 	h, until := g.handler, time.Now().Add(d)
+	if h.observe(Throttled, 1, 0); d == 0 {
+		return
+	}
 	g.change(func() {
 		if g.ownStored = (time.Time{}); until.After(g.ownUntil) {
 			g.ownUntil = until
 		}
 	})
-	h.observe(Throttled, 1, 0)
 	if err := h.throttles.do(ctx, pauseError{cause, d}); err != nil {
 		h.log.Warn("cannot pause the handler's other instances", "error", err)
 		return

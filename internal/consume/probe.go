@@ -42,7 +42,7 @@ func (s *Scheduler) pick(p *Partition, b *breaker) *Job {
 		}
 		return p.takeAt(0)
 	}
-	if i := p.oldestWhere(func(m *Message) bool { return m.route == nil || !m.route.Outside }); i >= 0 {
+	if i := p.oldestWhere(makesNoCall); i >= 0 {
 		return p.takeAt(i)
 	}
 	if p.isFull() && p.ready[0].ID != "" {
@@ -61,6 +61,8 @@ func (s *Scheduler) pick(p *Partition, b *breaker) *Job {
 		return p.takeAt(rand.IntN(len(p.ready)))
 	}
 }
+
+func makesNoCall(m *Message) bool { return m.route == nil || !m.route.Outside }
 
 // takeAt makes a job of one ready message.
 func (p *Partition) takeAt(i int) *Job {

@@ -1,6 +1,10 @@
 package store
 
-import "context"
+import (
+	"context"
+
+	"github.com/lib/pq"
+)
 
 // This file is what package tailracetest asks of the tables.
 
@@ -13,14 +17,15 @@ type Pending struct {
 }
 
 // HurryPending makes every parked message that waits for a retry due now, and
-// counts what is pending. One statement counts both kinds, because applying a
-// parked message turns the one into the other.
-func (in *Inbox) HurryPending(ctx context.Context) (Pending, error) {
+// counts what is pending, but for the stalled handlers. One statement counts both kinds,
+// because applying a parked message turns the one into the other.
+func (in *Inbox) HurryPending(ctx context.Context, stalled []int32) (Pending, error) {
 	return get[Pending](ctx, in.db, `
 		WITH hurried AS (
 			UPDATE {schema}.inbox SET due_at = now() WHERE due_at > now() AND due_at < `+never+` AND state = 'parked' AND running IS NULL)
 		SELECT (SELECT count(*) FROM {schema}.outbox_events) AS unsent,
-			(SELECT count(*) FROM {schema}.inbox WHERE due_at < `+never+`) AS due`)
+			(SELECT count(*) FROM {schema}.inbox WHERE due_at < `+never+` AND handler_id <> ALL ($1::integer[])) AS due`,
+		append(pq.Int32Array{}, stalled...))
 }
 
 // Routed reports whether some handler takes an event type from a topic.
