@@ -50,7 +50,8 @@ func (s Service) Register(a *app.App) {
 	}
 
 	a.Handle("stock", app.OnBatch(OrderCreated, reserveStock), app.OnBatch(PaymentDeclined, releaseStock))
-	a.Handle("payment", app.OnCall(StockReserved, s.takePayment), app.Concurrency(4))
+	a.Handle("payment", app.OnCallThen(StockReserved, s.takePayment, recordPayment),
+		app.Concurrency(4), app.RateLimit(chargesPerSecond, time.Second), app.Breaker(5))
 	a.Handle("shipping", app.On(PaymentTaken, arrangeShipping))
 	a.Handle("notification", app.OnCall(ShippingArranged, s.notifyShipped), app.OnCall(OrderCancelled, s.notifyCancelled), app.Concurrency(4))
 	a.Handle("settlement", app.On(CustomerNotified, settle), app.On(StockRefused, cancel), app.On(StockReleased, cancel))

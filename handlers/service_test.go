@@ -31,13 +31,14 @@ type shop struct {
 	api http.Handler
 
 	mu      sync.Mutex
-	outages int // how many of the next charges fail
+	outages int   // how many of the next charges fail
+	refusal error // with what
 	charges []string
 	notices []string
 }
 
 func newShop(t *testing.T) *shop {
-	s := &shop{Env: tailracetest.New(t, config.Config{DatabaseURL: testenv.DatabaseURL(t)}), t: t}
+	s := &shop{Env: tailracetest.New(t, config.Config{DatabaseURL: testenv.DatabaseURL(t)}), t: t, refusal: errors.New("the provider is down")}
 	require.NoError(t, handlers.CreateTables(t.Context(), s.DB))
 	handlers.Service{Payments: s, Notifier: s}.Register(s.App)
 	s.api = handlers.NewAPI(s.App, s.DB, testenv.Logger(t))
@@ -49,7 +50,7 @@ func (s *shop) Charge(ctx context.Context, key string, cents int64) (string, err
 	defer s.mu.Unlock()
 	s.charges = append(s.charges, key)
 	if s.outages--; s.outages >= 0 {
-		return "", errors.New("the provider is down")
+		return "", s.refusal
 	}
 	return handlers.LocalPayments{}.Charge(ctx, key, cents)
 }

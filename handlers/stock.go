@@ -7,7 +7,6 @@ import (
 	"github.com/lib/pq"
 
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -43,7 +42,7 @@ func changeStock(ctx context.Context, tx *app.Tx, batch []app.Received[Order], d
 		o := r.Value
 		if o.Quantity < 1 {
 			// Other programs can write to the topic too, and no retry would mend this.
-			return middleware.Permanent(errors.New("the order's quantity is below 1"))
+			return app.Permanent(errors.New("the order's quantity is below 1"))
 		}
 		stock[o.ProductID], events[i] = decide(o, stock[o.ProductID])
 		events[i] = r.Causes(events[i])

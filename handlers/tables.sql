@@ -21,6 +21,12 @@ CREATE TABLE IF NOT EXISTS orders (
   created_at      timestamptz NOT NULL DEFAULT now()
 );
 
+CREATE TABLE IF NOT EXISTS payments (
+  order_id   uuid NOT NULL,
+  receipt    text NOT NULL,
+  created_at timestamptz NOT NULL DEFAULT now()
+);
+
 CREATE TABLE IF NOT EXISTS shipments (
   id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
   order_id   uuid NOT NULL,
