@@ -9,11 +9,13 @@ import (
 
 	"github.com/lib/pq"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -154,6 +156,24 @@ func TestRebuildAppliesAllAgainAndPublishesOnlyWhatIsNew(t *testing.T) {
 			require.Equal(t, []string{"rebuild", "rebuild"}, r.audited())
 		})
 	}
+}
+
+func TestRebuildTakesResentEventsThatTheInboxHasForgotten(t *testing.T) {
+	t.Parallel()
+	r := newReader(t, testenv.Kafka(t), 1)
+	r.start()
+	r.cluster.Produce(t, &kgo.Record{Topic: r.topic, Value: []byte("1"), Headers: []kgo.RecordHeader{
+		{Key: header.ID, Value: []byte("old")}, {Key: header.Resent, Value: []byte("old")}, {Key: header.UUID, Value: []byte("old")},
+		{Key: header.Time, Value: []byte("2020-01-01T00:00:00Z")}, {Key: "ce_type", Value: []byte("Number")},
+	}})
+	r.applied(1)
+	r.saved(1)
+	testenv.Exec(t, r.db, `INSERT INTO tailrace.inbox_horizons (handler_id, expired_until) SELECT id, now() FROM tailrace.handlers`)
+	_, err := r.admin().Rebuild(t.Context(), "list", []string{"applied"}, onCall)
+	require.NoError(t, err)
+	r.send(2)
+	r.saved(2)
+	r.applied(1, 2)
 }
 
 func TestRebuildMakesNoOutsideCallAgain(t *testing.T) {

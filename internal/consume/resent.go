@@ -39,6 +39,9 @@ func (h *Handler) withoutStale(ctx context.Context, messages []*Message, horizon
 	}
 	kept := slices.DeleteFunc(slices.Clone(messages), func(m *Message) bool {
 		published, resent := m.resentFrom()
+		if resent && m.quiet { // the read model is empty, so it does not matter what the inbox has forgotten
+			return published.Before(time.UnixMicro(m.ledger.Stored[m.Partition].StartMicros))
+		}
 		return resent && published.Before(horizon)
 	})
 	h.observe(Stale, len(messages)-len(kept), 0)

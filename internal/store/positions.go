@@ -67,6 +67,8 @@ type StoredPosition struct {
 	Forgotten bool `db:"forgotten"`
 	// A rebuild applies the records before RebuildUntil again.
 	RebuildUntil int64 `db:"rebuild_until"`
+	// StartMicros is the time from which a handler that skips the past takes records, or 0.
+	StartMicros int64 `db:"start_micros"`
 }
 
 // Load returns a handler's positions on a topic, and the era in which they hold.
@@ -86,6 +88,7 @@ func (p *Positions) Load(ctx context.Context, handler int32, topic string) (era 
 		}
 		return tx.SelectContext(ctx, &stored, p.db.sql(`
 			SELECT partition, topic_id, leader_epoch, next_offset, rebuild_until,
+				coalesce((SELECT `+micros("start_at")+` FROM {schema}.handler_topics WHERE handler_id = $1 AND topic = $2), 0) AS start_micros,
 				coalesce(saved_at < least(now() - interval '1 hour', (SELECT min(resolved_at) FROM {schema}.inbox)), false) AS forgotten
 			FROM {schema}.positions WHERE handler_id = $1 AND topic = $2`), handler, topic)
 	})

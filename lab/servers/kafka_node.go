@@ -62,6 +62,9 @@ func (n *KafkaNode) Start(ctx context.Context) error {
 	return n.start(ctx, 1)
 }
 
+// DataDir returns the directory of the node's logs.
+func (n *KafkaNode) DataDir() string { return filepath.Join(n.dir(), "data") }
+
 func (n *KafkaNode) isBroker() bool     { return n.id < n.cluster.cfg.Brokers }
 func (n *KafkaNode) isController() bool { return n.id == n.cluster.controllerID() }
 func (n *KafkaNode) dir() string        { return filepath.Join(n.cluster.dir, strconv.Itoa(n.id)) }

@@ -3,7 +3,6 @@ package servers
 import (
 	"fmt"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,7 +18,7 @@ func (n *KafkaNode) properties() map[string]string {
 	}
 	properties := map[string]string{
 		"node.id":                   strconv.Itoa(n.id),
-		"log.dirs":                  filepath.Join(n.dir(), "data"),
+		"log.dirs":                  n.DataDir(),
 		"controller.quorum.voters":  fmt.Sprintf("%d@%s", n.cluster.controllerID(), hostPort(n.cluster.quorumPort)),
 		"auto.create.topics.enable": "false",
 

@@ -187,6 +187,33 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 	look(r.admin(viewer), 0, 7)
 }
 
+func TestOperatorSeeksRebuildsAndAcceptsAGap(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	_, topic := r.withKafka()
+	var runs atomic.Int32
+	service := r.app(r.as(migrations.Publisher, migrations.Forwarder, migrations.Consumer))
+	service.Handle("walker", app.On(stepsOn(topic), func(ctx context.Context, tx *app.Tx, s step) error {
+		defer runs.Add(1)
+		return tx.Publish(ctx, stepsOn(topic+".out").New(s))
+	}))
+	testenv.Background(t, service.Run)
+	r.publish(service, topic, step{Key: "plain"})
+	r.until(`SELECT coalesce(sum(next_offset), 0) = 1 FROM tailrace.positions`)
+
+	ops, change := r.admin(r.as(migrations.Operator)), admin.Change{Actor: "on-call", Reason: "a test"}
+	_, err := ops.Rebuild(ctx, "walker", nil, change)
+	require.NoError(t, err)
+	testenv.Eventually(t, "the rebuild", func() bool { return runs.Load() == 2 })
+	_, err = ops.Seek(ctx, "walker", admin.Destination{End: true}, change)
+	require.NoError(t, err)
+	r.exec(`UPDATE tailrace.positions SET topic_id = 'deleted'`)
+	r.exec(`UPDATE tailrace.handler_generations SET generation = generation + 1`)
+	r.until(`SELECT count(*) > 0 FROM tailrace.gaps`)
+	accepted, err := ops.AcceptGaps(ctx, "walker", change)
+	require.NoError(t, err)
+	require.Positive(t, accepted.Changed)
+}
+
 func TestTwoServicesShareADatabaseThroughTheirSchemas(t *testing.T) {
 	first := newRig(t)
 	_, topic := first.withKafka()
