@@ -2,6 +2,7 @@ package kafkaclient
 
 import (
 	"context"
+	"errors"
 	"strconv"
 	"strings"
 
@@ -44,6 +45,12 @@ func (c *Client) Committed(ctx context.Context, group, topic string, partitions 
 	}
 	err := c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
 		committed, err := admin.ListConsumerGroupOffsets(group, map[string][]int32{topic: partitions})
+		if errors.Is(err, sarama.ErrGroupIDNotFound) { // some brokers say so in place of -1
+			for _, p := range partitions {
+				commits[p] = Commit{Offset: -1}
+			}
+			return nil
+		}
 		if err != nil {
 			return err
 		}
