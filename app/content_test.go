@@ -118,3 +118,26 @@ func TestBatchLendsItsEventsACauseOnlyWhereThereIsOneCandidate(t *testing.T) {
 		})
 	}
 }
+
+func TestClassThatOnlyANewerVersionTakesIsKeptForIt(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	byName := app.MessageType(func(msg *message.Message) string { return msg.Metadata["name"] })
+	first := []app.HandlerOption{byName, app.On(r.steps, record("h"))}
+	second := append([]app.HandlerOption{app.On(stepsOn(r.steps.Topic(), "Jump"), record("h"))}, first...)
+	stop := r.run("h", first...)
+	r.produce("k", 1)
+	r.applied("h", "k", 1)
+	other := r.app()
+	other.Handle("h", second...)
+	stopOther := testenv.Background(t, other.Run)
+	<-other.Running()
+	require.NoError(t, stopOther())
+
+	r.kafka.Produce(t, r.foreign("k", 2, "name", "main.Jump"), r.foreign("later", 1, "name", "main.Step"))
+	r.applied("h", "later", 1)
+	require.NoError(t, stop())
+	r.run("h", second...)
+	r.produce("k", 3)
+	r.applied("h", "k", 1, 2, 3)
+}

@@ -21,6 +21,8 @@ type content struct {
 	event header.CloudEvent
 	// statedType is the type as the record spells it, whatever the handler's options.
 	statedType string
+	// ownType is set if the handler's own function named the type.
+	ownType bool
 	// doubt is why no route may take the record.
 	doubt error
 }
@@ -37,6 +39,7 @@ func (h *Handler) read(msg *message.Message, topic string) content {
 		c.event.Type, c.doubt = "", err
 	case own != "":
 		c.event.Type, _ = h.typeNamed(topic, own)
+		c.ownType = true
 	case place != "":
 		var taken bool
 		// It may be a route's type under another name, so skipping it could lose it.
@@ -71,6 +74,20 @@ func (h *Handler) typeNamed(topic, name string) (eventType string, taken bool) {
 		}
 	}
 	return name, len(h.named) == 0 || slices.ContainsFunc(h.named, func(r *Route) bool { return r.Topic == topic && r.Type == "" })
+}
+
+// respell gives a message with no route the type that another version's route has for it.
+func (v *versions) respell(m *Message) {
+	wanted := *v.wanted.Load()
+	if _, exact := wanted[m.routeKey()]; exact || !m.content.ownType {
+		return
+	}
+	for route := range wanted {
+		if route.Topic == m.Topic && header.NamesType(m.eventType, route.Type) {
+			m.eventType = route.Type
+			return
+		}
+	}
 }
 
 func (h *Handler) ownType(msg *message.Message) (name string, err error) {

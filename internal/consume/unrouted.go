@@ -95,6 +95,7 @@ func (w *runner) sift(ctx context.Context, messages []*Message) (skipped []*Mess
 		if !m.unrouted {
 			continue
 		}
+		w.handler.versions.respell(m)
 		if taken, _ := w.handler.versions.verdict(m.routeKey()); !taken {
 			skipped = append(skipped, m)
 		}
@@ -133,6 +134,7 @@ func (w *runner) setAside(ctx context.Context, messages []*Message) error {
 		if _, isBehind := waiting[m.hold]; isBehind || !m.hold.valid() {
 			continue
 		}
+		h.versions.respell(m)
 		row := store.Unrouted{ID: m.ID, Route: m.routeKey(), Hold: m.hold.Hold, Errors: m.row.Errors}
 		cause := errors.New("its route has been dropped")
 		if _, row.Discard = h.versions.verdict(row.Route); row.Discard {

@@ -141,3 +141,12 @@ func TestUnknownTopicMatchesAny(t *testing.T) {
 		require.Equal(t, []store.Verdict{store.Duplicate}, verdicts)
 	}
 }
+
+func TestMessageThatSharesAnIDGoesOnProbation(t *testing.T) {
+	_, s := migrated(t)
+	first, second := store.FingerprintOf("t", nil, "", []byte("1")), store.FingerprintOf("t", nil, "", []byte("2"))
+	require.NoError(t, s.Inbox.Park(t.Context(), handler, []*store.Parking{{Parked: store.Parked{ID: "m", Topic: "t", Fingerprint: first}}}))
+	note := &store.Probation{Candidates: []store.Candidate{{ID: "m", Fingerprint: first}, {ID: "m", Fingerprint: second}}}
+	require.NoError(t, s.Inbox.StartProbation(t.Context(), handler, 1, []*store.Probation{note}))
+	require.Equal(t, second.Variant("m"), note.ID)
+}
