@@ -114,6 +114,27 @@ func TestANewHandlerTakesCopiesOfAnyAge(t *testing.T) {
 	consumer.awaitEveryKind("1", 1)
 }
 
+func TestARebuildTakesTheCopiesThatRestoredATopic(t *testing.T) {
+	publisher, consumer, topic := twoServices(t)
+	publisher.lose(topic, 1)
+	publisher.exec(`UPDATE tailrace.outbox_history SET created_at = now() - interval '2 hours'`)
+	publisher.lose(topic, 2)
+	publisher.resend(admin.HistoryFilter{Topic: topic})
+	consumer.serve(func(a *app.App) { consumer.record(a, "stock", topic) })
+	consumer.awaitSteps("stock", "k", "1 2")
+	publisher.awaitSent()
+	consumer.exec(`INSERT INTO tailrace.inbox_horizons SELECT id, now() - interval '1 hour' FROM tailrace.handlers`)
+	publisher.exec(`DELETE FROM tailrace.outbox_history`)
+	publisher.lose(topic, 3)
+
+	_, err := consumer.Rebuild(consumer.ctx, "stock", []string{"effects"}, onCall)
+	require.NoError(t, err)
+	consumer.awaitSteps("stock", "k", "1 2")
+
+	publisher.resend(admin.HistoryFilter{Topic: topic})
+	consumer.awaitSteps("stock", "k", "1 2 3") // the rebuild has not moved the horizon
+}
+
 func TestResendLeavesOutWhatAConsumerInAnotherLanguageMayHaveForgotten(t *testing.T) {
 	r := newRig(t)
 	for _, id := range []string{"past the retention", "expired under a shorter one", "new"} {

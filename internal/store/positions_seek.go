@@ -102,7 +102,8 @@ func (p *Positions) Forget(ctx context.Context, handler int32, records []*Reread
 			WITH m AS MATERIALIZED (
 				SELECT m.*, quiet_until FROM unnest($2::text[], $3::text[], $4::bigint[], $5::text[], $6::integer[], $7::bigint[], $8::boolean[])
 					AS m (id, variant, fingerprint, topic, partition, broker_offset, keep)
-				JOIN {schema}.positions p USING (topic, partition), set_config('synchronous_commit', 'off', true)
+				JOIN {schema}.positions p USING (topic, partition), set_config('synchronous_commit', 'off', true),
+					set_config('tailrace.rebuilding', 'on', true) AS keeps_horizon
 				WHERE handler_id = $1 AND broker_offset < rebuild_until AND NOT keep),
 			forgotten AS (
 				DELETE FROM {schema}.inbox i USING m, unnest(ARRAY[m.id, m.variant]) AS name

@@ -24,8 +24,9 @@ BEGIN
   RETURN NULL;
 END $$;
 
+-- A rebuild deletes a row only to apply its message again at once.
 CREATE TRIGGER move_horizons AFTER DELETE ON {schema}.inbox REFERENCING OLD TABLE AS expired
-FOR EACH STATEMENT EXECUTE FUNCTION {schema}.move_inbox_horizons();
+FOR EACH STATEMENT WHEN (current_setting('tailrace.rebuilding', true) IS DISTINCT FROM 'on') EXECUTE FUNCTION {schema}.move_inbox_horizons();
 
 COMMENT ON TABLE {schema}.inbox_horizons IS 'Private to Tailrace: how far back each handler remembers.';
 
