@@ -101,7 +101,7 @@ func (f *parkedSource) take(stop context.Context) error {
 
 func (f *parkedSource) takeRows(stop context.Context, awaited *store.Awaited) error {
 	h := f.handler
-	keys, filter := h.limitParked(f.wanted())
+	keys, filter := h.limitParked(f.wanted(), f.inWork.Load() > 0)
 	if keys == 0 {
 		return nil
 	}

@@ -165,9 +165,9 @@ func (p *Partition) freeWorker(first *Message) {
 
 // limitParked returns how many of wanted keys the peers' gates let them take, and the
 // routes whose rows must be left: taken, they would only come straight back.
-func (h *Handler) limitParked(wanted int) (keys int, filter store.RouteFilter) {
+func (h *Handler) limitParked(wanted int, hasTaken bool) (keys int, filter store.RouteFilter) {
 	for _, peer := range h.peers {
-		allowed := peer.breaker.limitParked(wanted)
+		allowed := peer.breaker.limitParked(wanted, hasTaken)
 		if peer.pause.left() > 0 {
 			allowed = 0
 		}

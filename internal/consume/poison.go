@@ -25,7 +25,7 @@ func (h *Handler) PoisonQueue(next message.HandlerFunc) message.HandlerFunc {
 			return nil, err
 		}
 		if job.spills {
-			return nil, h.parkHeld(ctx, kept, h.parks.do)
+			return nil, h.breaker.parkSpilled(ctx, kept)
 		}
 		if len(kept) < len(job.Messages) {
 			job = job.part(kept)

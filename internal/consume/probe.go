@@ -2,9 +2,12 @@ package consume
 
 import (
 	"container/heap"
+	"context"
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/tailrace-go/tailrace/internal/store"
 )
 
 // Failing calls look the same whether the provider is down or a run of messages is
@@ -46,9 +49,7 @@ func (s *Scheduler) pick(p *Partition, b *breaker) *Job {
 		return p.takeAt(i)
 	}
 	if p.isFull() && p.ready[0].ID != "" {
-		if n := b.takeSpill(); n > 0 {
-			job := newJob(p, p.take(n))
-			job.spills = true
+		if job := b.takeSpill(p); job != nil {
 			return job
 		}
 	}
@@ -119,7 +120,8 @@ func (b *breaker) offerLive() (offered bool, probes int) {
 }
 
 // limitParked returns how many of the keys that the parked source wants it may take.
-func (b *breaker) limitParked(wanted int) int {
+// A second candidate for a probe would be put off, and lose its place in the inbox's order.
+func (b *breaker) limitParked(wanted int, hasTaken bool) int {
 	if b == nil {
 		return wanted
 	}
@@ -128,15 +130,35 @@ func (b *breaker) limitParked(wanted int) int {
 	switch {
 	case !b.open:
 		return wanted
-	case time.Since(b.probeAt) >= b.headStart(true):
+	case !hasTaken && time.Since(b.probeAt) >= b.headStart(true):
 		return min(wanted, 1)
 	}
 	return 0
 }
 
-func (b *breaker) takeSpill() (messages int) {
+// takeSpill returns the job that moves p's oldest messages to the inbox, or nil. A source
+// that hands over one message at a time needs many such jobs for one step.
+func (b *breaker) takeSpill(p *Partition) *Job {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	messages, b.spilled, b.spill = b.spill, b.spilled+b.spill, 0
-	return messages
+	if b.spill == 0 {
+		return nil
+	}
+	job := newJob(p, p.take(b.spill))
+	job.spills, b.spill, b.spilled = true, b.spill-len(job.Messages), b.spilled+len(job.Messages)
+	return job
+}
+
+// parkSpilled parks messages that have not been tried. Where they come singly, the newest leave
+// the partition too. So each is due before the last, and the inbox offers it as the probe.
+func (b *breaker) parkSpilled(ctx context.Context, messages []*Message) error {
+	b.mu.Lock()
+	early := 2 * time.Since(b.streakSince)
+	b.mu.Unlock()
+	return b.handler.parkHeld(ctx, messages, func(ctx context.Context, rows ...*store.Parking) error {
+		if len(messages) == 1 { // two of one key must not both be due
+			rows[0].Delay = -early
+		}
+		return b.handler.parks.do(ctx, rows...)
+	})
 }

@@ -134,7 +134,7 @@ func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) e
 				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
 					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key)
 				SELECT $1, id, state, nextval('{schema}.inbox_seq'), nullif(lane, 0), now(),
-					CASE WHEN state = 'parked' AND (lane = 0 OR (delay > 0
+					CASE WHEN state = 'parked' AND (lane = 0 OR (delay <> 0
 						AND (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND resolved_at IS NULL LIMIT 1) IS NULL))
 					THEN now() + make_interval(secs => delay) END,
 					attempts, nullif(crashes, 0), errors, topic, nullif(broker_partition, -1), nullif(broker_offset, -1),
