@@ -29,6 +29,7 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 		SynchronousCommit    string   `json:"synchronous_commit"`
 		SynchronousStandbys  string   `json:"synchronous_standbys"`
 		StandbySlots         int      `json:"standby_slots"`
+		LogicalSlots         bool     `json:"logical_slots"`
 		HastyRoles           []string `json:"hasty_roles"`
 		Unlogged             []string
 	}](ctx, d.store, store.ServerSettings())
@@ -61,6 +62,10 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 	if s.StandbySlots > 0 && (s.SynchronousStandbys == "" || s.SynchronousCommit == "local") {
 		d.warn("commits do not wait for a standby, so a failover can undo a transaction whose event was already sent",
 			"set synchronous_standby_names, with synchronous_commit = on")
+	}
+	if s.LogicalSlots && strings.Contains(s.SynchronousStandbys, "*") {
+		d.problem("synchronous_standby_names has a *, so a logical slot's reader, such as Debezium, can confirm a commit that no standby has",
+			"list the standbys by name")
 	}
 	return "commits are durable", nil
 }

@@ -75,6 +75,11 @@ func TestDoctorPassesASoundServiceAndFindsEachFaultOfItsDatabase(t *testing.T) {
 	require.Equal(t, "forgotten", slot.Name)
 	require.Positive(t, slot.LagBytes)
 	require.GreaterOrEqual(t, slot.RetainedBytes, slot.LagBytes)
+
+	r.exec(`ALTER SYSTEM SET synchronous_standby_names = '*'`)
+	r.exec(`SELECT pg_reload_conf()`)
+	testenv.Until(t, r.db, `SELECT current_setting('synchronous_standby_names') = '*'`)
+	r.requireFindings("problem durability: synchronous_standby_names has a *")
 }
 
 func TestDoctorKnowsThatNeonsStorageDoesTheSyncing(t *testing.T) {

@@ -33,7 +33,17 @@ func (a *Admin) Discard(ctx context.Context, filter Filter, change Change) (Resu
 		return Result{}, err
 	}
 	events := func(ctx context.Context, tx store.Tx, seqs []int64) ([]string, error) {
-		return a.store.Outbox.Discard(ctx, tx, seqs, !a.cfg.Retention.OmitPayloads)
+		ids, err := a.store.Outbox.Discard(ctx, tx, seqs, !a.cfg.Retention.OmitPayloads)
+		if err != nil || len(ids) == 0 {
+			return nil, err
+		}
+		// Asked afterwards, with the lease's row locked, so that no "debezium enable" comes between.
+		streaming, err := a.store.Debezium.Streaming(ctx, tx)
+		if streaming {
+			return nil, invalid("Debezium would still send these events, which are in its slot: " +
+				`delete the connector and run "tailrace debezium disable" first`)
+		}
+		return ids, err
 	}
 	// A dead letter that somebody has replayed since the listing is no longer what
 	// was chosen. A held message may well have become parked, and still is.

@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -26,7 +27,7 @@ import (
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
-// watcher makes a connection and a slot for each call of Watch.
+// watcher makes its connections and slots within each call of Watch.
 type watcher struct {
 	conn    *pgconn.Config
 	setting string // the one that conn came from
@@ -95,16 +96,39 @@ func requiringTLS(databaseURL string) string {
 
 // Watch implements [forwarder.Watcher].
 func (w *watcher) Watch(ctx context.Context, started, committed func()) error {
-	conn, err := w.connect(ctx)
+	conn, err := w.open(ctx, w.timeout)
 	if err != nil {
 		return err
 	}
-	defer hangUp(ctx, conn)
-	if err := w.start(ctx, conn); err != nil {
-		return err
-	}
 	started()
-	return w.listen(ctx, conn, committed)
+	for {
+		if conn, err = w.listenUntilReplaced(ctx, conn, committed); err != nil {
+			return err
+		}
+		committed() // for what the old stream had yet to tell
+	}
+}
+
+// listenUntilReplaced listens on conn until its slot retains too much, and another
+// stream has started. It closes conn, and returns the other.
+func (w *watcher) listenUntilReplaced(ctx context.Context, conn *pgconn.PgConn, committed func()) (next *pgconn.PgConn, err error) {
+	defer hangUp(ctx, conn)
+	listening, stop := context.WithCancelCause(ctx)
+	var opening sync.WaitGroup
+	err = w.listen(listening, conn, committed, sync.OnceFunc(func() {
+		opening.Go(func() {
+			// The old stream works meanwhile, so the new slot can wait for long transactions.
+			var err error
+			next, err = w.open(listening, time.Hour)
+			stop(err)
+		})
+	}))
+	stop(err)
+	opening.Wait()
+	if next != nil {
+		return next, nil
+	}
+	return nil, context.Cause(listening)
 }
 
 // hangUp ends the session, and with it the slot. If a statement was cut short,

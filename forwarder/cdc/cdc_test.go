@@ -23,6 +23,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 
 const ownSlots = ` FROM pg_replication_slots WHERE database = current_database()`
 
+const allHeard = `SELECT bool_and(coalesce((SELECT write_lsn >= $1 FROM pg_stat_replication WHERE pid = active_pid), false))` + ownSlots
+
 type rig struct{ *sourcetest.Outbox }
 
 // newRig gives the lease a long life, because each renewal also wakes the reader.
@@ -70,10 +72,10 @@ func (r rig) awaitStream() {
 	r.AwaitTrouble("")
 }
 
-// awaitConfirmed returns once every slot has confirmed all that is in the log now.
+// awaitConfirmed returns once every stream has heard all that is in the log now.
 func (r rig) awaitConfirmed() {
 	r.Helper()
-	testenv.Until(r, r.DB, `SELECT bool_and(confirmed_flush_lsn >= $1)`+ownSlots, testenv.Value[string](r, r.DB, `SELECT pg_current_wal_flush_lsn()`))
+	testenv.Until(r, r.DB, allHeard, testenv.Value[string](r, r.DB, `SELECT pg_current_wal_flush_lsn()`))
 }
 
 func TestTheWatcherTellsOfEachCommitToItsOwnOutboxAlone(t *testing.T) {

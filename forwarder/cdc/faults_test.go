@@ -179,7 +179,7 @@ func BenchmarkLargeTransaction(b *testing.B) {
 					var memory runtime.MemStats
 					runtime.ReadMemStats(&memory)
 					peak = max(peak, memory.HeapAlloc)
-					return testenv.Value[bool](b, r.DB, `SELECT confirmed_flush_lsn >= $1`+ownSlots, end)
+					return testenv.Value[bool](b, r.DB, allHeard, end)
 				})
 			}
 			b.ReportMetric(float64(peak)/(1<<20), "peak-heap-MiB")
@@ -196,10 +196,10 @@ func TestNoWALIsRetainedForOtherTablesOrWhileTheBrokerIsDown(t *testing.T) {
 	awaitReleased := func() {
 		end := testenv.Value[string](t, r.DB, `SELECT pg_current_wal_flush_lsn()`)
 		testenv.Eventually(t, "the slot to release the log so far", func() bool {
-			// The server picks its restart points among the records that a checkpoint writes.
-			testenv.Exec(t, r.DB, `CHECKPOINT`)
-			r.awaitConfirmed()
-			return testenv.Value[bool](t, r.DB, `SELECT restart_lsn >= $1`+ownSlots, end)
+			// Each of these adds 16 MiB, until the stream has been moved to a new slot.
+			testenv.Exec(t, r.DB, `SELECT pg_logical_emit_message(false, 'other', ''), pg_switch_wal()
+				FROM pg_replication_slots HAVING max(pg_current_wal_lsn() - restart_lsn) < 160 * 2 ^ 20 AND max(restart_lsn) < $1`, end)
+			return testenv.Value[bool](t, r.DB, `SELECT count(*) = 1 AND bool_and(restart_lsn >= $1)`+ownSlots, end)
 		})
 	}
 
@@ -212,6 +212,33 @@ func TestNoWALIsRetainedForOtherTablesOrWhileTheBrokerIsDown(t *testing.T) {
 	require.Equal(t, 500, r.Unsent())
 	kafkaProxy.Heal()
 	r.RequireDelivered()
+	r.Publish(r.DB, "a", 501, 501) // only the new stream can tell of it
+	r.RequireDelivered()
+}
+
+func TestTheStreamIsNeverTakenForASynchronousStandby(t *testing.T) {
+	t.Parallel()
+	r := onOwnServer(t, map[string]string{"synchronous_standby_names": "absent", "synchronous_commit": "local", "fsync": "off"})
+	r.listen()
+	committed := make(chan error, 1)
+	go func() {
+		_, err := r.DB.Exec(`SET LOCAL synchronous_commit = on; CREATE TABLE on_no_standby ()`)
+		committed <- err
+	}()
+	const waiter = ` FROM pg_stat_activity WHERE wait_event = 'SyncRep'`
+	testenv.Until(t, r.DB, `SELECT true`+waiter)
+
+	// As a failover tool does when its standby has gone.
+	testenv.Exec(t, r.DB, `ALTER SYSTEM SET synchronous_standby_names = '*'`)
+	testenv.Exec(t, r.DB, `SELECT pg_reload_conf()`)
+	testenv.Until(t, r.DB, `SELECT sync_state <> 'async' OR flush_lsn IS NULL AND current_setting('synchronous_standby_names') = '*' FROM pg_stat_replication`)
+	for n := 1; n <= 2; n++ {
+		r.Publish(r.DB, "a", n, n)
+		r.awaitConfirmed()
+	}
+	require.True(t, testenv.Value[bool](t, r.DB, `SELECT count(pg_cancel_backend(pid)) = 1`+waiter), "the commit still waits")
+	require.NoError(t, <-committed)
+	r.listen() // a stream may also start under it
 }
 
 func TestAStalledBrokerDoesNotRestartTheStream(t *testing.T) {

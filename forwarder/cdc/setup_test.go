@@ -91,12 +91,6 @@ func TestEachFaultOfTheSetUpIsNamedWithItsFix(t *testing.T) {
 		r.Config.CDC.DatabaseURL = strings.Replace(direct, "/postgres?", "/other?", 1)
 		r.requireRefused(`TAILRACE_CDC_DATABASE_URL leads to database "other"`, "tailrace migrate")
 	})
-	try("any standby may be the synchronous one", func(r rig) {
-		testenv.Exec(r, r.DB, `ALTER SYSTEM SET synchronous_standby_names = 'ANY 1 (*)'`)
-		testenv.Exec(r, r.DB, `SELECT pg_reload_conf()`)
-		testenv.Until(r, r.DB, `SELECT current_setting('synchronous_standby_names') <> ''`)
-		r.requireRefused("synchronous_standby_names", "list the standbys by name")
-	})
 }
 
 func TestAPoolerOnTheStreamsURLIsNamed(t *testing.T) {

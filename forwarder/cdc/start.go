@@ -3,9 +3,9 @@ package cdc
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/jackc/pglogrepl"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -33,10 +33,23 @@ func (w *watcher) connect(ctx context.Context) (*pgconn.PgConn, error) {
 	return conn, nil
 }
 
+// open returns a connection that streams from a new slot.
+func (w *watcher) open(ctx context.Context, slotTimeout time.Duration) (*pgconn.PgConn, error) {
+	conn, err := w.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if err := w.start(ctx, conn, slotTimeout); err != nil {
+		hangUp(ctx, conn)
+		return nil, err
+	}
+	return conn, nil
+}
+
 // start checks the server, makes the slot and opens its stream.
-func (w *watcher) start(ctx context.Context, conn *pgconn.PgConn) error {
-	// Twice, so that the server's own timeout comes first and tells the cause.
-	ctx, cancel := context.WithTimeout(ctx, 2*w.timeout)
+func (w *watcher) start(ctx context.Context, conn *pgconn.PgConn, slotTimeout time.Duration) error {
+	// Longer, so that the server's own timeout comes first and tells the cause.
+	ctx, cancel := context.WithTimeout(ctx, slotTimeout+w.timeout)
 	defer cancel()
 	// A pooler may hand out an ordinary session, where the slot would outlive us.
 	// Only a replication session knows this command.
@@ -49,7 +62,7 @@ func (w *watcher) start(ctx context.Context, conn *pgconn.PgConn) error {
 	}
 	// A new name each time: the server may not yet have noticed the last session's end.
 	slot := "tailrace_cdc_" + strings.ToLower(rand.Text())
-	if _, err := conn.Exec(ctx, store.CreateTemporarySlot(slot, w.timeout.Milliseconds())).ReadAll(); err != nil {
+	if _, err := conn.Exec(ctx, store.CreateTemporarySlot(slot, slotTimeout.Milliseconds())).ReadAll(); err != nil {
 		return w.explain(err)
 	}
 	err = pglogrepl.StartReplication(ctx, conn, slot, 0, pglogrepl.StartReplicationOptions{
@@ -69,11 +82,6 @@ func (w *watcher) check(ctx context.Context, conn *pgconn.PgConn) (capture store
 	}
 	if err := capture.Scan(results[0].Rows[0][0]); err != nil {
 		return capture, err
-	}
-	if strings.Contains(capture.SyncStandbys, "*") {
-		// Its confirmations would release commits that no real standby has.
-		return capture, errors.New("synchronous_standby_names has a *, so PostgreSQL would take the stream for a standby: " +
-			"list the standbys by name")
 	}
 	return capture, capture.Check(w.setting)
 }

@@ -1,7 +1,9 @@
 package cdc
 
 import (
+	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -11,23 +13,27 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 )
 
+const maxRetained = 128 << 20
+
 // stream is an open replication stream. It keeps nothing of what passes, so the
 // size of a transaction costs it no memory.
 //
-// Invariant: it confirms whatever it has heard of, sent or not. Unsent events are
-// in the table, so no WAL need be kept for them, however long the broker is down.
+// Invariant: it never reports a flushed position. PostgreSQL would then take it for a
+// standby whenever synchronous_standby_names has a *, and release commits that no
+// real standby has. So its slot never moves, and is replaced after maxRetained bytes.
 type stream struct {
-	conn      *pgconn.PgConn
-	committed func()
-	position  pglogrepl.LSN
+	conn            *pgconn.PgConn
+	committed       func()
+	first, position pglogrepl.LSN
 	// inserted is set once the transaction being streamed has shown an event.
 	// PostgreSQL 14 also streams those that have none.
 	inserted bool
 }
 
 // listen runs the stream in rounds. Each opens with a confirmation that asks for
-// an answer, so a sound stream is never silent for long.
-func (w *watcher) listen(ctx context.Context, conn *pgconn.PgConn, committed func()) error {
+// an answer, so a sound stream is never silent for long. It calls replace after
+// each round in which the slot retains too much.
+func (w *watcher) listen(ctx context.Context, conn *pgconn.PgConn, committed, replace func()) error {
 	s := &stream{conn: conn, committed: committed}
 	length := min(w.timeout/4, time.Second)
 	// Rounds are counted rather than time, so that a pause of this process is not
@@ -39,6 +45,9 @@ func (w *watcher) listen(ctx context.Context, conn *pgconn.PgConn, committed fun
 		}
 		if heard {
 			silent = -length
+		}
+		if s.position-s.first >= maxRetained {
+			replace()
 		}
 	}
 	return fmt.Errorf("the replication stream was silent for TAILRACE_CDC_TIMEOUT (%s): check the network and the server", w.timeout)
@@ -98,13 +107,17 @@ func (s *stream) take(msg pgproto3.BackendMessage) error {
 	return nil
 }
 
-// takeKeepalive is how the slot moves while only other tables are written.
+func (s *stream) reach(position pglogrepl.LSN) {
+	s.first, s.position = cmp.Or(s.first, position), max(s.position, position)
+}
+
+// takeKeepalive is how the position moves while only other tables are written.
 func (s *stream) takeKeepalive(body []byte) error {
 	keepalive, err := pglogrepl.ParsePrimaryKeepaliveMessage(body)
 	if err != nil {
 		return err
 	}
-	s.position = max(s.position, keepalive.ServerWALEnd)
+	s.reach(keepalive.ServerWALEnd)
 	if keepalive.ReplyRequested {
 		return s.confirm(false)
 	}
@@ -125,7 +138,8 @@ func (s *stream) takeChange(body []byte) error {
 		}
 		s.inserted = true
 	case pglogrepl.MessageTypeCommit:
-		s.position, s.inserted = max(s.position, change.WALStart), false
+		s.reach(change.WALStart)
+		s.inserted = false
 	default:
 	}
 	return nil
@@ -134,6 +148,16 @@ func (s *stream) takeChange(body []byte) error {
 // confirm never blocks for long: the few bytes sent before a silence is noticed
 // fit in the socket's buffer.
 func (s *stream) confirm(wantReply bool) error {
-	return pglogrepl.SendStandbyStatusUpdate(context.Background(), s.conn,
-		pglogrepl.StandbyStatusUpdate{WALWritePosition: s.position, ReplyRequested: wantReply})
+	// By hand, since pglogrepl would report the written position as flushed too. A
+	// server that is shutting down waits for the written one.
+	const epoch = 946_684_800_000_000 // PostgreSQL's, in microseconds since 1970
+	update := []byte{pglogrepl.StandbyStatusUpdateByteID}
+	for _, field := range []uint64{uint64(s.position), 0, 0, uint64(time.Now().UnixMicro() - epoch)} { // written, flushed, applied, now
+		update = binary.BigEndian.AppendUint64(update, field)
+	}
+	if update = append(update, 0); wantReply {
+		update[len(update)-1] = 1
+	}
+	s.conn.Frontend().Send(&pgproto3.CopyData{Data: update})
+	return s.conn.Frontend().Flush()
 }

@@ -60,7 +60,7 @@ func NewConnector(cfg config.Config) (Connector, error) {
 	if err != nil {
 		return Connector{}, err
 	}
-	slot := Slot(cfg)
+	slot, table := Slot(cfg), regexp.QuoteMeta(cfg.Schema+".outbox_events")
 	placements := make([]string, len(headerColumns))
 	for i, pair := range headerColumns {
 		placements[i] = pair[0] + ":header:" + pair[1]
@@ -69,7 +69,7 @@ func NewConnector(cfg config.Config) (Connector, error) {
 		"connector.class":    "io.debezium.connector.postgresql.PostgresConnector",
 		"tasks.max":          "1",
 		"topic.prefix":       slot,
-		"table.include.list": regexp.QuoteMeta(cfg.Schema + ".outbox_events"),
+		"table.include.list": table,
 
 		// Tailrace makes the publication and the slot, and sends what precedes them.
 		"plugin.name":                 "pgoutput",
@@ -85,7 +85,7 @@ func NewConnector(cfg config.Config) (Connector, error) {
 		"lsn.flush.mode": "connector",
 		// The slot moves only with a commit in its stream, so the heartbeat makes one.
 		"heartbeat.interval.ms":       "1000",
-		"heartbeat.action.query":      store.ConnectorHeartbeat,
+		"heartbeat.action.query":      store.NotingHeartbeat(cfg.Schema),
 		"message.prefix.exclude.list": ".*",
 		// A missing topic, the heartbeats' included, would stop every other.
 		"topic.creation.default.partitions":         "-1",
@@ -93,15 +93,21 @@ func NewConnector(cfg config.Config) (Connector, error) {
 
 		"transforms": "version,versionheader,outbox",
 
-		// InsertHeader would read 1.0 as the number 1. So the text goes by way of the
-		// row's key, which the router then replaces.
-		"transforms.version.type":            "org.apache.kafka.connect.transforms.InsertField$Key",
-		"transforms.version.static.field":    "version",
-		"transforms.version.static.value":    "1.0",
+		// ce_specversion is 1.0 where there is a type, and null otherwise. That is what
+		// masking the type gives. It goes by way of the row's key, which the router replaces.
+		"message.key.columns":                table + ":event_type",
+		"predicates":                         "event",
+		"predicates.event.type":              "org.apache.kafka.connect.transforms.predicates.TopicNameMatches",
+		"predicates.event.pattern":           slot + `\.` + table,
+		"transforms.version.predicate":       "event",
+		"transforms.version.type":            "org.apache.kafka.connect.transforms.MaskField$Key",
+		"transforms.version.fields":          "event_type",
+		"transforms.version.replacement":     "1.0",
+		"transforms.versionheader.predicate": "event",
 		"transforms.versionheader.type":      "org.apache.kafka.connect.transforms.HeaderFrom$Key",
-		"transforms.versionheader.fields":    "version",
+		"transforms.versionheader.fields":    "event_type",
 		"transforms.versionheader.headers":   header.SpecVersion,
-		"transforms.versionheader.operation": "move",
+		"transforms.versionheader.operation": "copy",
 
 		"transforms.outbox.type":                              "io.debezium.transforms.outbox.EventRouter",
 		"transforms.outbox.route.by.field":                    "topic",

@@ -7,9 +7,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/debezium"
-	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/sourcetest"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -45,8 +45,16 @@ func (r rig) connect() error {
 }
 
 // heartbeat returns a position past every commit so far.
-func (r rig) heartbeat() string {
-	return testenv.Value[string](r, r.DB, store.ConnectorHeartbeat)
+func (r rig) heartbeat() (position string) {
+	connector, err := debezium.NewConnector(r.Resolved())
+	require.NoError(r, err)
+	rows, err := r.DB.Query(connector.Config["heartbeat.action.query"])
+	require.NoError(r, err)
+	defer rows.Close()
+	columns, _ := rows.Columns()
+	require.True(r, rows.Next())
+	require.NoError(r, rows.Scan([]any{&position, new(string)}[:len(columns)]...))
+	return position
 }
 
 func (r rig) confirm(position string) {
@@ -210,6 +218,57 @@ func TestMendingThePublicationDoesNotHideItsGap(t *testing.T) {
 			r.RequireDelivered()
 		})
 	}
+}
+
+func TestMakingTheSlotAgainDoesNotHideItsGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t))
+	require.NoError(t, r.enable())
+	r.Publish(r.DB, "a", 1, 10)
+	testenv.Exec(t, r.DB, `SELECT pg_drop_replication_slot(current_database())`)
+	testenv.Exec(t, r.DB, `SELECT pg_create_logical_replication_slot(current_database(), 'pgoutput')`)
+	r.confirm(r.heartbeat())
+	require.Error(t, r.connect())
+	r.Forward()
+	r.AwaitTrouble("was lost")
+	r.RequireDelivered()
+}
+
+func TestASlotThatMovesWhileNoForwarderRunsIsStillTheSame(t *testing.T) {
+	t.Parallel()
+	r := onOwnServer(t, map[string]string{"fsync": "off"})
+	require.NoError(t, r.enable())
+	enabled := r.heartbeat()
+	testenv.Eventually(t, "the slot's start to move", func() bool {
+		testenv.Exec(t, r.DB, `CHECKPOINT`)
+		r.confirm(r.heartbeat())
+		return testenv.Value[bool](t, r.DB, `SELECT restart_lsn > $1 FROM tailrace.debezium_slot`, enabled)
+	})
+	require.NoError(t, r.connect())
+}
+
+func TestAnEventInTheSlotsStreamCannotBeDiscarded(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t))
+	require.NoError(t, r.enable())
+	r.Publish(r.DB, "a", 1, 1)
+	testenv.FailEvents(t, r.DB, `true`)
+
+	_, err := r.discardAll()
+	require.ErrorIs(t, err, admin.ErrInvalid)
+	require.ErrorContains(t, err, "tailrace debezium disable")
+	require.Equal(t, 1, r.Unsent())
+
+	require.NoError(t, r.disable())
+	result, err := r.discardAll()
+	require.NoError(t, err)
+	require.Equal(t, 1, result.Changed)
+}
+
+func (r rig) discardAll() (admin.Result, error) {
+	ops, err := admin.New(r.DB, r.Config)
+	require.NoError(r, err)
+	return ops.Discard(r.Context(), admin.Filter{All: true}, admin.Change{Actor: "on-call", Reason: "not wanted"})
 }
 
 func TestUpkeepIsNotTakenForAGap(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -49,6 +50,13 @@ func Enable(ctx context.Context, s *store.Store, cfg config.Config) error {
 	if err := capture.Check("TAILRACE_DATABASE_URL"); err != nil {
 		return err
 	}
+	if strings.Contains(capture.SyncStandbys, "*") {
+		return errors.New("synchronous_standby_names has a *, so PostgreSQL would take the connector for a standby: list the standbys by name")
+	}
+	rewinds, err := s.Debezium.Rewinds(ctx)
+	if err != nil {
+		return err
+	}
 	revision, err := s.Debezium.PublicationRevision(ctx)
 	if err != nil {
 		return err
@@ -65,7 +73,7 @@ func Enable(ctx context.Context, s *store.Store, cfg config.Config) error {
 		return err
 	}
 	if err = awaitEarlier(ctx, s, cfg); err == nil {
-		err = s.Debezium.Enable(ctx, slot, revision)
+		err = s.Debezium.Enable(ctx, slot, revision, rewinds)
 	}
 	if err != nil {
 		return errors.Join(err, s.Replication.DropSlot(context.WithoutCancel(ctx), slot))

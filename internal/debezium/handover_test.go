@@ -70,9 +70,24 @@ func TestAGapInThePublicationStopsTheHandOver(t *testing.T) {
 	require.NoError(t, r.enable())
 }
 
+func TestADiscardStopsTheHandOver(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.DatabaseURL(t))
+	r.Publish(r.DB, "earlier", 1, 1)
+	enabled := r.enabling()
+	r.Publish(r.DB, "in the stream", 1, 1)
+	testenv.FailEvents(t, r.DB, `aggregate_id = 'in the stream'`)
+	_, err := r.discardAll()
+	require.NoError(t, err)
+
+	r.Forward()
+	testenv.Eventually(t, "the hand-over to end", func() bool { return r.slots() == 0 || r.connect() == nil })
+	require.ErrorContains(t, enabled(), "discarded")
+}
+
 func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 	t.Parallel()
-	r := onOwnServer(t, map[string]string{"max_replication_slots": "1", "fsync": "off"})
+	r := onOwnServer(t, map[string]string{"max_replication_slots": "1", "synchronous_commit": "local", "fsync": "off"})
 
 	open := r.Begin()
 	r.Publish(open, "a", 1, 1)
@@ -85,6 +100,15 @@ func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 	testenv.Exec(t, r.DB, `CREATE ROLE plain LOGIN IN ROLE pg_read_all_data`)
 	plain := testenv.Open(t, strings.Replace(r.Config.DatabaseURL, "//postgres@", "//plain@", 1))
 	require.ErrorContains(t, debezium.Enable(t.Context(), r.Store(plain), r.Resolved()), `ALTER ROLE "plain" REPLICATION`)
+
+	setStandbys := func(names string) {
+		testenv.Exec(t, r.DB, `ALTER SYSTEM SET synchronous_standby_names = '`+names+`'`)
+		testenv.Exec(t, r.DB, `SELECT pg_reload_conf()`)
+		testenv.Until(t, r.DB, `SELECT current_setting('synchronous_standby_names') = $1`, names)
+	}
+	setStandbys("*")
+	require.ErrorContains(t, r.enable(), "list the standbys by name")
+	setStandbys("")
 
 	testenv.Exec(t, r.DB, `SELECT pg_create_physical_replication_slot('taken')`)
 	require.ErrorContains(t, r.enable(), "raise max_replication_slots")

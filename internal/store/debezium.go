@@ -95,16 +95,39 @@ func (d *Debezium) PublicationRevision(ctx context.Context) (string, error) {
 	return get[string](ctx, d.db, `SELECT coalesce((SELECT revision FROM {schema}.debezium_publication), '')`)
 }
 
-// Enable vouches for slot, in place of one that was lost, for as long as
-// the publication keeps the revision that it had before the slot was made.
-func (d *Debezium) Enable(ctx context.Context, slot, revision string) error {
-	n, err := d.db.exec(ctx, `
-		INSERT INTO {schema}.debezium (slot, publication) SELECT $1, revision FROM {schema}.debezium_publication WHERE revision = $2
-		ON CONFLICT (only_row) DO UPDATE SET slot = excluded.slot, publication = excluded.publication, lost = false`, slot, revision)
-	if err == nil && n == 0 {
-		return errors.New("the publication was changed meanwhile, so the slot's stream may lack events: try again")
-	}
-	return err
+// Rewinds counts the replays and discards of failed events.
+func (d *Debezium) Rewinds(ctx context.Context) (int64, error) {
+	return get[int64](ctx, d.db, `SELECT rewinds FROM {schema}.lease`)
+}
+
+// Enable vouches for slot, in place of one that was lost, for as long as the
+// publication keeps its revision. That and rewinds are from before the slot was made.
+func (d *Debezium) Enable(ctx context.Context, slot, revision string, rewinds int64) error {
+	return d.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		// The lock makes a discard either end first, or see the connector.
+		n, err := d.db.execIn(ctx, tx, `SELECT FROM {schema}.lease WHERE rewinds = $1 FOR SHARE`, rewinds)
+		if err != nil {
+			return err
+		}
+		if n == 0 {
+			return errors.New("an event was replayed or discarded meanwhile, and the connector would send a discarded one: try again")
+		}
+		n, err = d.db.execIn(ctx, tx, `
+			INSERT INTO {schema}.debezium (slot, publication, seen_slot, seen_lsn)
+			SELECT $1, revision, $1, pg_current_wal_insert_lsn() FROM {schema}.debezium_publication WHERE revision = $2
+			ON CONFLICT (only_row) DO UPDATE SET slot = excluded.slot, publication = excluded.publication, lost = false,
+				seen_slot = excluded.slot, seen_lsn = excluded.seen_lsn, seen_pid = NULL`, slot, revision)
+		if err == nil && n == 0 {
+			return errors.New("the publication was changed meanwhile, so the slot's stream may lack events: try again")
+		}
+		return err
+	})
+}
+
+// Streaming reports whether a connector sends, or may yet send, what is in the outbox.
+func (d *Debezium) Streaming(ctx context.Context, tx Tx) (streaming bool, err error) {
+	err = tx.GetContext(ctx, &streaming, d.db.sql(`SELECT EXISTS (SELECT FROM {schema}.debezium_slot WHERE whole OR active)`))
+	return streaming, err
 }
 
 // Disable forgets the slot.
@@ -113,9 +136,14 @@ func (d *Debezium) Disable(ctx context.Context) error {
 	return err
 }
 
-// ConnectorHeartbeat puts a commit into every slot's stream. It needs no table
-// and no right.
+// ConnectorHeartbeat puts a commit into every slot's stream, and selects its position.
 const ConnectorHeartbeat = `SELECT pg_logical_emit_message(true, 'tailrace', '')`
+
+// NotingHeartbeat returns the statement that keeps the connector's slot moving, and
+// notes that it is still the same slot.
+func NotingHeartbeat(schema string) string {
+	return inSchema(schema, ConnectorHeartbeat+`, {schema}.admit_connector(NULL)`)
+}
 
 // AdmitConnector returns the statement that fails unless Debezium is enabled on slot.
 func AdmitConnector(schema, slot string) string {

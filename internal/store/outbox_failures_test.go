@@ -47,7 +47,7 @@ func TestOnlyTheLeaseHolderFailsAnEventAndDebeziumsMoveEndsTheFailure(t *testing
 	revision, err := s.Debezium.PublicationRevision(ctx)
 	require.NoError(t, err)
 	require.NoError(t, s.Replication.CreateSlot(ctx, "connector"))
-	require.NoError(t, s.Debezium.Enable(ctx, "connector", revision))
+	require.NoError(t, s.Debezium.Enable(ctx, "connector", revision, 0))
 	fence, _, err := s.Lease.Acquire(ctx, "me", time.Hour, store.LeaseReport{})
 	require.NoError(t, err)
 	testenv.Exec(t, db, `INSERT INTO tailrace.outbox_events (id, topic) VALUES ('a', 't'), ('b', 't')`)

@@ -9,6 +9,7 @@ func ServerSettings() Query {
 			current_setting('full_page_writes')::boolean AS full_page_writes, current_setting('synchronous_commit') AS synchronous_commit,
 			coalesce(current_setting('neon.timeline_id', true), '') <> '' AS neon,
 			current_setting('synchronous_standby_names') AS synchronous_standbys,
+			EXISTS (SELECT FROM pg_catalog.pg_replication_slots WHERE slot_type = 'logical' AND NOT temporary) AS logical_slots,
 			(SELECT count(*) FROM pg_catalog.pg_replication_slots WHERE slot_type = 'physical') AS standby_slots,
 			ARRAY(SELECT DISTINCT quote_ident(r.rolname) FROM pg_catalog.pg_db_role_setting s JOIN pg_catalog.pg_roles r ON r.oid = s.setrole
 				WHERE s.setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))

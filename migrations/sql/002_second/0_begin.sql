@@ -1,7 +1,7 @@
 -- Lock first the tables that publishers do not use: only Tailrace's own work waits
 -- behind these locks, so they can take longer. Every later lock has the short timeout.
 SET LOCAL lock_timeout = '5s';
-LOCK TABLE {schema}.lease, {schema}.history_days, {schema}.handlers, {schema}.inbox;
+LOCK TABLE {schema}.lease, {schema}.debezium, {schema}.history_days, {schema}.handlers, {schema}.inbox;
 SET LOCAL lock_timeout = '500ms';
 
 -- Grants new_privileges, such as 'SELECT ON lease', to each role that was granted

@@ -42,7 +42,7 @@ func recordsMatchTheForwarders(o *operator) {
 		{nil, nil, []byte(`{"b":  1, "a": 2}`)},
 	}
 	for _, e := range events {
-		testenv.Exec(o, o.DB, `SELECT tailrace.publish_bytes($1, 'thing', $2, 'Made', CASE WHEN $3 THEN $4::bytea END, 'application/x-thing', $5)`,
+		testenv.Exec(o, o.DB, `SELECT tailrace.publish_bytes($1, 'thing', $2, CASE WHEN $3 THEN 'Made' END, CASE WHEN $3 THEN $4::bytea END, 'application/x-thing', $5)`,
 			o.Topic, e.key, e.payload != nil, e.payload, e.headers)
 	}
 	stop := o.Forward()

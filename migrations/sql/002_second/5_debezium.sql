@@ -1,0 +1,59 @@
+-- Telling Debezium's slot from one that was made again under its name.
+--
+-- PostgreSQL gives a slot no identity. But a new one starts at the end of the log, and
+-- none can be dropped while it is read. So the slot is the one that was last seen if it
+-- starts before that moment's end of the log, or still has that moment's reader.
+ALTER TABLE {schema}.debezium ADD seen_slot text, ADD seen_lsn pg_lsn, ADD seen_pid integer;
+
+CREATE OR REPLACE VIEW {schema}.debezium_slot AS
+SELECT d.slot, d.lost, coalesce(s.active, false) AS active, s.confirmed_flush_lsn, s.restart_lsn,
+       NOT d.lost AND coalesce(s.wal_status <> 'lost', false)
+         AND (d.seen_slot IS DISTINCT FROM d.slot OR s.restart_lsn < d.seen_lsn OR s.active_pid = d.seen_pid) IS TRUE
+         AND EXISTS (SELECT FROM {schema}.debezium_publication WHERE revision = d.publication) AS whole,
+       s.active_pid
+FROM {schema}.debezium d LEFT JOIN pg_replication_slots s ON s.slot_name = d.slot AND s.database = current_database();
+
+-- Records that the slot is still the same. It waits for nobody who is doing so too.
+CREATE FUNCTION {schema}.note_slot() RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  log_end pg_lsn;
+BEGIN
+  PERFORM FROM {schema}.debezium FOR UPDATE SKIP LOCKED;
+  IF FOUND THEN
+    log_end := pg_current_wal_insert_lsn(); -- before the look, or a slot made in between would pass
+    UPDATE {schema}.debezium SET seen_slot = s.slot, seen_lsn = log_end, seen_pid = s.active_pid
+    FROM {schema}.debezium_slot s WHERE s.whole;
+  END IF;
+END $$;
+
+-- The connector calls this as it connects, and with a null at each heartbeat. Left to
+-- itself it would make a slot where there is none, and pass over the events that were waiting.
+CREATE OR REPLACE FUNCTION {schema}.admit_connector(connector_slot text) RETURNS void
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  IF connector_slot IS NULL THEN
+    PERFORM {schema}.note_slot();
+  ELSIF NOT EXISTS (SELECT FROM {schema}.debezium_slot WHERE slot = connector_slot AND whole) THEN
+    RAISE object_not_in_prerequisite_state USING MESSAGE = format(
+      'tailrace: Debezium is not enabled on slot %s: run "tailrace debezium enable", then start the connector', connector_slot);
+  END IF;
+END $$;
+
+-- Each renewal of the lease notes it too, for a connector whose heartbeat does not.
+CREATE FUNCTION {schema}.note_slot_on_renewal() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  PERFORM {schema}.note_slot();
+  RETURN NULL;
+END $$;
+
+CREATE TRIGGER note_slot AFTER UPDATE OF expires_at ON {schema}.lease
+FOR EACH ROW EXECUTE FUNCTION {schema}.note_slot_on_renewal();
+
+SELECT {schema}.note_slot();
+
+REVOKE ALL ON FUNCTION {schema}.note_slot, {schema}.note_slot_on_renewal FROM PUBLIC;
