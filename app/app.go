@@ -160,11 +160,7 @@ func (a *App) newForwarder(o options) (*forwarder.Forwarder, error) {
 		}
 		with = append(with, forwarder.WithWatcher(watcher))
 	}
-	var publisher broker.Publisher = a.broker
-	if o.broker == nil && a.cfg.RabbitMQ.URL != "" {
-		publisher = &queueBinder{app: a}
-	}
-	return forwarder.FromStore(a.store, publisher, a.cfg, a.operations.metrics.ObserveSend, with...)
+	return forwarder.FromStore(a.store, a.broker, a.cfg, a.operations.metrics.ObserveSend, with...)
 }
 
 // CreateTopics has Run create the topics that do not exist yet. No other topic is

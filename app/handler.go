@@ -46,9 +46,9 @@ func (a *App) Handle(name string, parts ...HandlerOption) {
 	})
 }
 
-// Retire says that handlers are gone for good. It is needed only when a new
-// handler or route then appears on one of their topics, which would otherwise be
-// refused as an undeclared rename or move.
+// Retire says that handlers are gone for good. It is needed only when they were the
+// service's last, or when a new handler or route then appears on one of their topics,
+// which would otherwise be refused as an undeclared rename or move.
 func (a *App) Retire(names ...string) {
 	a.wire("Retire", func() error { a.retired = append(a.retired, names...); return nil })
 }

@@ -140,7 +140,14 @@ func (a *App) serve(stop context.Context, fail func(error)) {
 }
 
 func (a *App) prepare(ctx context.Context) ([]consume.Subscription, error) {
-	if err := migrations.CheckStore(ctx, a.store); err != nil || !a.consumes() {
+	if err := migrations.CheckStore(ctx, a.store); err != nil {
+		return nil, err
+	}
+	if !a.consumes() {
+		if len(a.retired) == 0 || !a.has(config.RoleConsumer) {
+			return nil, nil
+		}
+		_, err := a.register(ctx) // which retires the service's last handlers
 		return nil, err
 	}
 	return a.subscribe(ctx)

@@ -84,7 +84,7 @@ func FromStore(s *store.Store, publisher broker.Publisher, cfg config.Config, ob
 			`pass app.WithCDC(cdc.New) to app.New, or forwarder.WithWatcher to forwarder.New, or choose polling`)
 	}
 	return &Forwarder{
-		opts: o, cfg: cfg, store: s, publisher: publisher, spans: spans.New(cfg), nudge: wait.NewSignal(),
+		opts: o, cfg: cfg, store: s, publisher: withHandlersQueues(publisher, s.Routes), spans: spans.New(cfg), nudge: wait.NewSignal(),
 	}, nil
 }
 

@@ -102,7 +102,7 @@ func (b *Broker) withSender(ctx context.Context, fn func(*sender) error) error {
 		if err != nil {
 			return err
 		}
-		s = &sender{link: l, bound: map[string]int{}}
+		s = &sender{link: l, bound: map[string][]string{}}
 	}
 	defer b.release(s)
 	return s.within(ctx, func() error { return fn(s) })

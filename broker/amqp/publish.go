@@ -28,11 +28,17 @@ var (
 // confirm. RabbitMQ judges each message alone: it can return or nack one and take
 // the next, when a queue is bound or gets room between the two.
 func (b *Broker) PublishBatch(ctx context.Context, topic string, records []*broker.Record) error {
+	return b.PublishBatchFor(ctx, topic, nil, records)
+}
+
+// PublishBatchFor is [Broker.PublishBatch], once these groups have their queues too.
+// It is for package forwarder, and not part of the public API.
+func (b *Broker) PublishBatchFor(ctx context.Context, topic string, groups []string, records []*broker.Record) error {
 	if err := checkTopic(topic); err != nil {
 		return err
 	}
 	return b.withSender(ctx, func(s *sender) error {
-		err := s.publish(topic, b.expected(topic), records)
+		err := s.publish(topic, b.expected(topic), groups, records)
 		if err != nil {
 			delete(s.bound, topic) // they may have been deleted
 		}
@@ -46,20 +52,52 @@ func (b *Broker) PublishBatch(ctx context.Context, topic string, records []*brok
 // sender is a link that publishes.
 type sender struct {
 	*link
-	bound map[string]int // by topic, how many of the expected queues it has bound
+	bound map[string][]string // by topic, the queues that it has bound
 
 	channel *amqp091.Channel
 	returns chan amqp091.Return
 	closes  chan *amqp091.Error
 }
 
-func (s *sender) publish(topic string, wanted bindings, records []*broker.Record) error {
-	// Otherwise the first handler to bind would let events go, and the rest miss them.
-	if s.bound[topic] < len(wanted.queues) {
-		if err := s.bind(topic, wanted); err != nil {
+// bindAll binds the queues that this process knows of, and those of groups elsewhere.
+// Otherwise the first handler to bind would let events go, and the rest miss them.
+func (s *sender) bindAll(topic string, own bindings, groups []string) error {
+	if slices.ContainsFunc(own.queues, func(queue string) bool { return !slices.Contains(s.bound[topic], queue) }) {
+		if err := s.bind(topic, own); err != nil {
 			return err
 		}
-		s.bound[topic] = len(wanted.queues)
+		s.bound[topic] = slices.Clone(own.queues)
+	}
+	for _, group := range groups {
+		queue := queueName(group, topic)
+		if slices.Contains(s.bound[topic], queue) {
+			continue
+		}
+		err := s.bind(topic, bindings{queues: []string{queue}, turn: own.turn})
+		// A user that may only write relies on the handler, which binds its queue as it makes it.
+		if hasCode(err, amqp091.AccessRefused) && s.mayExist(queue) {
+			err = nil
+		}
+		if err != nil {
+			return fmt.Errorf("keep events for handler %s: %w: start it, or let this user bind its queue", group, err)
+		}
+		s.bound[topic] = append(s.bound[topic], queue)
+	}
+	return nil
+}
+
+// mayExist is true as well where the user may not even look.
+func (s *sender) mayExist(queue string) bool {
+	err := s.onChannel(func(ch *amqp091.Channel) error {
+		_, err := ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+		return err
+	})
+	return err == nil || hasCode(err, amqp091.AccessRefused)
+}
+
+func (s *sender) publish(topic string, own bindings, groups []string, records []*broker.Record) error {
+	if err := s.bindAll(topic, own, groups); err != nil {
+		return err
 	}
 	stopped := map[string]bool{} // keys with a refused record
 	for _, wave := range waves(records) {

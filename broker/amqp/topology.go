@@ -65,10 +65,7 @@ func (b *Broker) expect(group, topic string) (queue string, err error) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.topics[topic] == nil {
-		b.topics[topic] = &bindings{turn: make(chan struct{}, 1)}
-	}
-	known := b.topics[topic]
+	known := b.bindingsOf(topic)
 	if queue = queueName(group, topic); !slices.Contains(known.queues, queue) {
 		known.queues = append(known.queues, queue)
 	}
@@ -78,10 +75,15 @@ func (b *Broker) expect(group, topic string) (queue string, err error) {
 func (b *Broker) expected(topic string) bindings {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if known := b.topics[topic]; known != nil {
-		return *known
+	return *b.bindingsOf(topic)
+}
+
+// bindingsOf needs b.mu.
+func (b *Broker) bindingsOf(topic string) *bindings {
+	if b.topics[topic] == nil {
+		b.topics[topic] = &bindings{turn: make(chan struct{}, 1)}
 	}
-	return bindings{}
+	return b.topics[topic]
 }
 
 // CreateTopics implements [broker.Broker]. It declares an exchange for each topic.

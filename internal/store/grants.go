@@ -52,6 +52,7 @@ var Duties = []Duty{
 		on("topics", "SELECT", "INSERT", "UPDATE"),
 		on("debezium", "SELECT", "UPDATE (lost)"),
 		on("debezium_slot", "SELECT"),
+		on("announced_routes", "SELECT"),
 		on("outbox_view", "EXECUTE"),
 		on("extend_history", "EXECUTE"),
 	}},

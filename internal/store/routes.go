@@ -52,13 +52,13 @@ func (r *Routes) Announce(ctx context.Context, tx Execer, handlers []string, rou
 	return rows > 0, err
 }
 
-// Groups returns the consumer groups of a service that subscribe to a topic, or are about to.
-func (r *Routes) Groups(ctx context.Context, service, topic string) ([]string, error) {
+// Groups returns the consumer groups that subscribe to a topic, or are about to.
+func (r *Routes) Groups(ctx context.Context, topic string) ([]string, error) {
 	return get[pq.StringArray](ctx, r.db, `
-		SELECT array_agg(consumer_group) FROM {schema}.handlers h JOIN {schema}.handler_names n ON n.name = h.name
-		WHERE n.services[cardinality(n.services)] = $1 AND retired_at IS NULL AND consumer_group IS NOT NULL AND h.id IN (
-			SELECT handler_id FROM {schema}.handler_topics WHERE topic = $2 AND NOT retired
-			UNION ALL SELECT inbox_id FROM {schema}.announced_routes WHERE topic = $2 AND `+isUnregistered+`)`, service, topic)
+		SELECT array_agg(consumer_group) FROM {schema}.handlers h
+		WHERE retired_at IS NULL AND consumer_group IS NOT NULL AND h.id IN (
+			SELECT handler_id FROM {schema}.handler_topics WHERE topic = $1 AND NOT retired
+			UNION ALL SELECT inbox_id FROM {schema}.announced_routes WHERE topic = $1 AND `+isUnregistered+`)`, topic)
 }
 
 const (

@@ -85,3 +85,4 @@ CALL {schema}.grant_to_holders('SELECT, INSERT ON service_versions', 'INSERT', '
 CALL {schema}.grant_to_holders('SELECT, INSERT, UPDATE ON handler_routes, skipped_types', 'INSERT', 'inbox');
 CALL {schema}.grant_to_holders('SELECT, DELETE ON announced_routes', 'INSERT', 'inbox');
 CALL {schema}.grant_to_holders('SELECT ON handler_routes, skipped_types', 'SELECT', 'lease');
+CALL {schema}.grant_to_holders('SELECT ON announced_routes', 'INSERT', 'outbox_failures');
