@@ -32,10 +32,10 @@ func placeWithSQL(ctx context.Context, db *sql.DB, box *outbox.Outbox, o Order) 
 		return err
 	}
 	defer tx.Rollback()
-	if err := box.Publish(ctx, tx, Placed.New(o)); err != nil {
+	if _, err := tx.ExecContext(ctx, `INSERT INTO orders (id) VALUES ($1)`, o.ID); err != nil {
 		return err
 	}
-	if _, err := tx.ExecContext(ctx, `INSERT INTO orders (id) VALUES ($1)`, o.ID); err != nil {
+	if err := box.Publish(ctx, tx, Placed.New(o)); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -47,10 +47,10 @@ func placeWithSqlx(ctx context.Context, db *sqlx.DB, box *outbox.Outbox, o Order
 		return err
 	}
 	defer tx.Rollback()
-	if err := box.Publish(ctx, tx, Placed.New(o)); err != nil {
+	if _, err := tx.NamedExecContext(ctx, `INSERT INTO orders (id) VALUES (:id)`, o); err != nil {
 		return err
 	}
-	if _, err := tx.NamedExecContext(ctx, `INSERT INTO orders (id) VALUES (:id)`, o); err != nil {
+	if err := box.Publish(ctx, tx, Placed.New(o)); err != nil {
 		return err
 	}
 	return tx.Commit()
@@ -58,20 +58,19 @@ func placeWithSqlx(ctx context.Context, db *sqlx.DB, box *outbox.Outbox, o Order
 
 func placeWithPgx(ctx context.Context, pool *pgxpool.Pool, box *outbox.Outbox, o Order) error {
 	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-		if err := box.Publish(ctx, pgxtx.Of(tx), Placed.New(o)); err != nil {
+		if _, err := tx.Exec(ctx, `INSERT INTO orders (id) VALUES ($1)`, o.ID); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `INSERT INTO orders (id) VALUES ($1)`, o.ID)
-		return err
+		return box.Publish(ctx, pgxtx.Of(tx), Placed.New(o))
 	})
 }
 
 func placeWithGORM(ctx context.Context, db *gorm.DB, box *outbox.Outbox, o Order) error {
 	return db.WithContext(ctx).Transaction(func(tx *gorm.DB) error {
-		if err := box.Publish(ctx, gormtx.Of(tx), Placed.New(o)); err != nil {
+		if err := tx.Create(&o).Error; err != nil {
 			return err
 		}
-		return tx.Create(&o).Error
+		return box.Publish(ctx, gormtx.Of(tx), Placed.New(o))
 	})
 }
 

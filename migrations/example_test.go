@@ -40,6 +40,7 @@ func ExampleGrants() {
 	// -- To publish from Go
 	// GRANT INSERT ON TABLE "tailrace".outbox_events TO "checkout";
 	// GRANT USAGE ON SEQUENCE "tailrace".outbox_seq TO "checkout";
+	// GRANT EXECUTE ON FUNCTION "tailrace".reorder_events TO "checkout";
 	//
 	// -- To publish from SQL
 	// GRANT EXECUTE ON FUNCTION "tailrace".announce_route TO "checkout";

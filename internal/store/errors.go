@@ -9,6 +9,7 @@ import (
 const (
 	featureNotSupported          = "0A000"
 	readOnlySQLTransaction       = "25006"
+	inFailedSQLTransaction       = "25P02"
 	invalidSchemaName            = "3F000"
 	deadlockDetected             = "40P01"
 	insufficientPrivilege        = "42501"

@@ -40,7 +40,7 @@ func each(privilege string, objects ...string) (grants []grant) {
 var Duties = []Duty{
 	{"check the schema's version", []string{"publisher", "forwarder", "consumer", "operator", "viewer"}, each("SELECT", "migrations")},
 	// A consumer publishes its handlers' events and the copies of its dead letters.
-	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE")}},
+	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE"), on("reorder_events", "EXECUTE")}},
 	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "announce_route", "publish", "publish_bytes")},
 	{"forward", []string{"forwarder"}, []grant{
 		on("outbox_events", "SELECT", "UPDATE (attempts)", "DELETE"),

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"time"
 
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -28,6 +29,7 @@ type Execer interface {
 
 // PublishEvents stores events in tx, in order.
 func PublishEvents(ctx context.Context, tx Execer, schema string, events []*Event) error {
+	began := time.Now()
 	publisher, err := wsql.NewPublisher(executor{ctx: ctx, tx: tx}, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{schema: schema}}, nil)
 	if err != nil {
 		return err
@@ -47,6 +49,7 @@ func PublishEvents(ctx context.Context, tx Execer, schema string, events []*Even
 		}
 		chunk, size = chunk[:0], 0
 	}
+	notePublished(tx, schema, len(events), began)
 	return nil
 }
 

@@ -25,8 +25,11 @@ func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) 
 		life.end(func() {})
 		return fmt.Errorf("begin: %w", errors.Join(explainBegin(err), ctx.Err()))
 	}
+	var published publishing
 	lifetimes.Store(tx.Conn.Conn, life)
+	publishings.Store(tx.Tx.Tx, &published)
 	defer func() {
+		publishings.Delete(tx.Tx.Tx)
 		lifetimes.Delete(tx.Conn.Conn)
 		outcome := err
 		life.end(func() {
@@ -39,6 +42,9 @@ func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) 
 	}
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("commit: %w", err)
+	}
+	if err := published.keepOrder(ctx, tx); err != nil {
+		return fmt.Errorf("put the events in order: %w", errors.Join(err, ctx.Err()))
 	}
 	switch err := tx.Commit(); {
 	case errors.Is(err, pq.ErrInFailedTransaction):
