@@ -14,7 +14,7 @@ TEST_TOOLS := go -C $(TOOLS) test -count=1
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
 KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./lab/servers)
 
-.PHONY: help demo test test-kafka test-debezium test-rabbitmq test-interop test-install fuzz chaos lint api api-record bench dist
+.PHONY: help demo test test-postgresql test-kafka test-debezium test-rabbitmq test-interop test-install fuzz chaos lint api api-record bench dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -29,6 +29,13 @@ test: ## Run the tests with the race detector, on PostgreSQL and an in-process K
 	@scripts/need postgresql pgbouncer promtool chromium cc
 	$(TEST) -race -parallel 8 -timeout 20m ./...
 	$(TEST_TOOLS) -race -parallel 8 -timeout 20m ./...
+
+# With the flags of "make test", so that nothing is compiled again.
+test-postgresql: ## Run the tests of the SQL on the oldest and the newest PostgreSQL
+	@scripts/need pgbouncer cc
+	for major in 14 18; do \
+		scripts/with-postgresql $$major $(TEST) -race -parallel 8 ./internal/store ./migrations ./internal/housekeeping || exit; \
+	done
 
 # One package at a time, because each starts JVMs of its own.
 test-kafka: ## Run the end-to-end tests on Apache Kafka (SHORT=1 leaves out the slow ones)
