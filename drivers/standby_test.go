@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/stretchr/testify/require"
@@ -108,4 +109,22 @@ func TestPoolsRecoverFromConnectionsToADemotedPrimary(t *testing.T) {
 			return err == nil
 		})
 	})
+}
+
+// A blue/green switch fences the old server with a setting, and leaves it running.
+func TestForwarderLeavesAServerThatWasMadeReadOnly(t *testing.T) {
+	t.Parallel()
+	blue, green := testenv.Postgres(t, map[string]string{"fsync": "off"}), testenv.Postgres(t, map[string]string{"fsync": "off"})
+	kafka, old, current := testenv.FakeKafka(t), testenv.Open(t, blue.URL("postgres")), testenv.Open(t, green.URL("postgres"))
+	cfg := config.Config{Logger: testenv.Logger(t), Kafka: config.Kafka{Brokers: kafka.Addrs}, Forwarder: config.Forwarder{LeaseTTL: time.Second}}
+	require.NoError(t, errors.Join(migrations.Up(t.Context(), old, cfg), migrations.Up(t.Context(), current, cfg)))
+	address, url := testenv.ProxyDatabase(t, blue.URL("postgres"))
+	testenv.Background(t, newApp(t, openTailrace(t, url), cfg).Run)
+	testenv.Until(t, old, `SELECT holder IS NOT NULL FROM tailrace.lease`)
+
+	testenv.Exec(t, old, `ALTER SYSTEM SET default_transaction_read_only = on`)
+	testenv.Exec(t, old, `SELECT pg_reload_conf()`)
+	address.Redirect(green.Addr())
+	testenv.Exec(t, current, `SELECT tailrace.publish($1, NULL, NULL, NULL, '1')`, kafka.Topic(t, 1))
+	testenv.Until(t, current, `SELECT status = 'PUBLISHED' FROM tailrace.events`)
 }

@@ -64,7 +64,16 @@ func Enable(ctx context.Context, s *store.Store, cfg config.Config) error {
 	if revision == "" {
 		return fmt.Errorf(`publication %s does not name the outbox's table: drop it, and run "tailrace migrate"`, capture.Publication)
 	}
+	if ahead, err := s.Debezium.OffsetsMayLieAhead(ctx, slot); err != nil {
+		return err
+	} else if ahead {
+		return fmt.Errorf("slot %s was once lost or on another server, and the offsets that Kafka Connect keeps under that name "+
+			"could make a connector skip events: set TAILRACE_DEBEZIUM_SLOT to a new name", slot)
+	}
 	if current.Slot != "" {
+		if err := s.Debezium.NoteEnd(ctx); err != nil {
+			return err
+		}
 		if err := dropSlot(ctx, s, current.Slot, capture.Role); err != nil {
 			return err
 		}
@@ -90,6 +99,9 @@ func Disable(ctx context.Context, s *store.Store, cfg config.Config) error {
 	}
 	capture, err := s.Replication.Capture(ctx, string(config.SourceDebezium))
 	if err != nil {
+		return err
+	}
+	if err := s.Debezium.NoteEnd(ctx); err != nil {
 		return err
 	}
 	// With none enabled, an Enable that was killed may have left its slot.

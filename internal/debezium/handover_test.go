@@ -85,6 +85,24 @@ func TestADiscardStopsTheHandOver(t *testing.T) {
 	require.ErrorContains(t, enabled(), "discarded")
 }
 
+func TestASlotsNameIsNotUsedAgainWhereOldOffsetsCouldLieAhead(t *testing.T) {
+	t.Parallel()
+	for name, event := range map[string]string{
+		"it was lost":                     `SELECT pg_drop_replication_slot(current_database())`,
+		"its server's log was further on": `UPDATE tailrace.debezium SET seen_lsn = 'FFFF/0'`,
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, testenv.DatabaseURL(t))
+			require.NoError(t, r.enable())
+			testenv.Exec(t, r.DB, event)
+			require.NoError(t, r.disable())
+			require.ErrorContains(t, r.enable(), "set TAILRACE_DEBEZIUM_SLOT to a new name")
+			r.Config.Debezium.Slot += "_2"
+			require.NoError(t, r.enable())
+		})
+	}
+}
+
 func TestEnablingNamesWhatIsWrongWithTheSetUp(t *testing.T) {
 	t.Parallel()
 	r := onOwnServer(t, map[string]string{"max_replication_slots": "1", "synchronous_commit": "local", "fsync": "off"})

@@ -130,6 +130,24 @@ func (d *Debezium) Streaming(ctx context.Context, tx Tx) (streaming bool, err er
 	return streaming, err
 }
 
+// NoteEnd records how far the offsets of the enabled slot's connector can have come.
+// Call it before the slot is dropped.
+func (d *Debezium) NoteEnd(ctx context.Context) error {
+	_, err := d.db.exec(ctx, `
+		INSERT INTO {schema}.debezium_past_slots (slot, ended_at)
+		SELECT slot, CASE WHEN whole THEN greatest(seen_lsn, pg_current_wal_insert_lsn()) END
+		FROM {schema}.debezium JOIN {schema}.debezium_slot USING (slot)
+		ON CONFLICT (slot) DO UPDATE SET ended_at = excluded.ended_at`)
+	return err
+}
+
+// OffsetsMayLieAhead reports whether an earlier connector of slot's name may have
+// come further than this server's log has.
+func (d *Debezium) OffsetsMayLieAhead(ctx context.Context, slot string) (bool, error) {
+	return get[bool](ctx, d.db, `SELECT EXISTS (
+		SELECT FROM {schema}.debezium_past_slots WHERE slot = $1 AND (ended_at <= pg_current_wal_insert_lsn()) IS NOT TRUE)`, slot)
+}
+
 // Disable forgets the slot.
 func (d *Debezium) Disable(ctx context.Context) error {
 	_, err := d.db.exec(ctx, `DELETE FROM {schema}.debezium`)

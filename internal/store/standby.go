@@ -21,6 +21,10 @@ var ErrStandby = errors.New("the database's address leads to a standby: if no fa
 // and the time for which Open's pool keeps a connection to a standby.
 const standbyCheckInterval = time.Second
 
+// obeyReadOnly undoes lib/pq's BEGIN READ WRITE on a server that has been demoted by a
+// setting. A forwarder would otherwise go on there, beside the one on its successor.
+const obeyReadOnly = `SELECT set_config('transaction_read_only', 'on', true) WHERE current_setting('default_transaction_read_only')::boolean`
+
 // release returns conn to the pool after a transaction that ended with err. If it
 // leads to a standby, it is dropped, and so are the idle ones that do.
 func (db *DB) release(ctx context.Context, conn *sqlx.Conn, err error) {

@@ -106,7 +106,7 @@ func (db *DB) short(ctx context.Context, fn func(context.Context, Tx) error) err
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	return db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
-		if _, err := tx.ExecContext(ctx, guards); err != nil {
+		if _, err := tx.ExecContext(ctx, guards+obeyReadOnly); err != nil {
 			return err
 		}
 		return fn(ctx, tx)

@@ -56,4 +56,14 @@ FOR EACH ROW EXECUTE FUNCTION {schema}.note_slot_on_renewal();
 
 SELECT {schema}.note_slot();
 
+-- Kafka Connect keeps a deleted connector's offsets, and one that lies ahead of the log
+-- makes the next connector of that name skip events.
+CREATE TABLE {schema}.debezium_past_slots (
+  slot     text PRIMARY KEY,
+  -- No offset lies beyond it. Null for a slot that was lost, of which that is not known.
+  ended_at pg_lsn
+);
+
+COMMENT ON TABLE {schema}.debezium_past_slots IS 'Private to Tailrace: the slots that Debezium was once enabled on.';
+
 REVOKE ALL ON FUNCTION {schema}.note_slot, {schema}.note_slot_on_renewal FROM PUBLIC;
