@@ -23,7 +23,7 @@ func soundHistory() history {
 			{topicShared, 7, true}, {topicShared, 7, true}, {topicShared, 7, false}, {topicShared, 7, true},
 			{topicShared, 8, true}, {topicBulk, 7, true},
 		},
-		effects: map[string][]int64{handlerOrdinary: {0, 1, 3, 4}, handlerConcurrent: {4, 0, 1, 3}, handlerBatch: {5, 0, 4, 1, 3}},
+		effects: map[string][]int64{handlerOrdinary: {0, 1, 3, 4}, handlerConcurrent: {4, 0, 1, 3}, handlerBatch: {5, 0, 4, 1, 3}, handlerCaller: {0, 4, 1, 3}},
 	}
 	h.put(topicShared, 0, 1, 3, 4)
 	h.put(topicBulk, 5)

@@ -38,12 +38,14 @@ const (
 	handlerOrdinary   = "ordinary"
 	handlerConcurrent = "concurrent"
 	handlerBatch      = "batch"
+	handlerCaller     = "caller"
 )
 
 // reads gives the topics of each handler.
 var reads = map[string][]string{
 	handlerOrdinary:   {topicShared},
 	handlerConcurrent: {topicShared},
+	handlerCaller:     {topicShared},
 	handlerBatch:      {topicBulk, topicShared},
 }
 

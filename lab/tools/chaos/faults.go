@@ -69,13 +69,15 @@ func (r *rig) databaseFaults() []fault {
 // deck deals every kind of fault once before it deals any again.
 type deck struct{ left []int }
 
-func (d *deck) deal(dice *rand.Rand, faults []fault) fault {
+func (d *deck) deal(dice *rand.Rand, faults []fault) fault { return faults[d.next(dice, len(faults))] }
+
+func (d *deck) next(dice *rand.Rand, cards int) int {
 	if len(d.left) == 0 {
-		d.left = dice.Perm(len(faults))
+		d.left = dice.Perm(cards)
 	}
 	next := d.left[0]
 	d.left = d.left[1:]
-	return faults[next]
+	return next
 }
 
 // schedule draws the rounds. The seed fixes it, apart from which forwarder is active.

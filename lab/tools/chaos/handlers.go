@@ -19,8 +19,9 @@ const stubbornFor = 500 * time.Millisecond
 
 var errRandom = errors.New("a random failure")
 
-// addHandlers gives a the three kinds of handler.
+// addHandlers gives a the four kinds of handler.
 func addHandlers(a *app.App, extra ...app.HandlerOption) {
+	addCaller(a, extra)
 	ordinary := &fickle{name: handlerOrdinary, stubbornEvery: 503}
 	a.Handle(ordinary.name, append(extra, app.On(stepsOn(topicShared), func(ctx context.Context, tx *app.Tx, s step) error {
 		if err := tx.Publish(ctx, stepsOn(topicEchoes).New(s)); err != nil {

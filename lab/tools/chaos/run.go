@@ -107,6 +107,7 @@ func (r *rig) torment(ctx context.Context) error {
 		return sabotages[r.sabotage].provoke(ctx, r)
 	}
 	plan := &schedule{dice: rand.New(rand.NewPCG(r.seed, 0))}
+	pauses := &pauser{dice: rand.New(rand.NewPCG(r.seed, 2))}
 	for {
 		for _, stage := range []func(context.Context) error{r.awaitReplicas, r.awaitStream} {
 			if err := stage(ctx); err != nil {
@@ -116,7 +117,7 @@ func (r *rig) torment(ctx context.Context) error {
 		if r.injected.Load() >= int64(r.faults) && r.ledger.events() >= r.events {
 			return nil
 		}
-		if err := plan.round(ctx, r); err != nil {
+		if err := pauses.during(ctx, r, plan.round); err != nil {
 			return err
 		}
 		mended := time.Now()
