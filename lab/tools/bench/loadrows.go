@@ -19,7 +19,7 @@ func loadRows() []row {
 	one, four := service{Takes: usualCall}, service{Takes: usualCall, Handlers: 4}
 	impatient := service{Takes: usualCall, Timeout: shortTimeout}
 
-	return []row{
+	return append([]row{
 		{
 			name: "outage", title: "Catch up after a provider was down for 20 s: 200 events/s on 200 keys, calls of 100 ms, Concurrency(8)",
 			contenders: []contender{
@@ -91,7 +91,7 @@ func loadRows() []row {
 			},
 			targets: []target{{Metric: seconds, Of: "one", Over: "none"}},
 		},
-	}
+	}, controlRows()...)
 }
 
 // computed is a reference that follows from the row's settings.

@@ -49,6 +49,10 @@ func catchUpAfterOutage(ctx context.Context, tr *traffic) ([]sample, error) {
 	s.set(seconds, time.Since(back).Seconds())
 	s.set(behind, float64(len(tr.events)-tr.partitions-s.Events))
 	s.set(failedCalls, float64(tr.failedCalls))
+	toFull, reached := timeToFullSpeed(tr.entries[callEnded], back, float64(tr.partitions*outageConcurrency)/usualCall.Seconds())
+	if s.noteUnless(reached, "never reached full speed"); reached {
+		s.set(fullSpeed, toFull.Seconds())
+	}
 	s.noteUnless(caughtUp, "did not catch up")
 	return []sample{s}, err
 }

@@ -37,12 +37,14 @@ const (
 	connections   metric = "peak connections"
 	failedProbes  metric = "failed probes, %"
 	failedCalls   metric = "failed calls"
+	overLimit     metric = "calls over the limit (429)"
+	fullSpeed     metric = "to 80% of full speed, s"
 	repeatedCalls metric = "repeated calls"
 )
 
 var metrics = []metric{
 	rate, p50, p99, ownCPU, postgresCPU, memory,
-	seconds, longestWait, standstill, behind, heap, connections, failedProbes, failedCalls, repeatedCalls,
+	seconds, longestWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
 }
 
 func (s sample) value(m metric) float64 {

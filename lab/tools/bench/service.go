@@ -26,6 +26,7 @@ type service struct {
 	InTx        bool          // On, with a row written, in place of OnCall
 	Takes       time.Duration // of each call
 	Concurrency int
+	RateLimit   int // calls a second
 	Timeout     time.Duration
 	NoPoolLimit bool
 	Probed      bool // it also times transactions of its own, and /readyz
@@ -42,7 +43,9 @@ type task struct {
 	N int
 	// Takes, if set, is how long the first handler's call takes.
 	Takes time.Duration `json:",omitempty"`
-	Pad   string
+	// Bad makes its calls fail, until the provider is instant.
+	Bad bool `json:",omitempty"`
+	Pad string
 }
 
 // providerState is how the provider that the handlers call answers.
@@ -109,7 +112,11 @@ func runService(parent context.Context, j job) error {
 		return err
 	}
 	for h := range in.Handlers {
-		a.Handle(fmt.Sprint("busy", h), in.route(h, in.topic(0)), app.Concurrency(max(in.Concurrency, 1)))
+		parts := []app.HandlerOption{in.route(h, in.topic(0)), app.Concurrency(max(in.Concurrency, 1))}
+		if in.RateLimit > 0 {
+			parts = append(parts, app.RateLimit(in.RateLimit, time.Second))
+		}
+		a.Handle(fmt.Sprint("busy", h), parts...)
 	}
 	for h := range in.Idle {
 		a.Handle(fmt.Sprint("idle", h), in.route(in.Handlers+h, in.topic(2+h)))
@@ -180,7 +187,7 @@ func (in instance) call(ctx context.Context, handler int, t task) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if state == providerDown {
+	if state == providerDown || t.Bad {
 		return errors.New("the provider is down")
 	}
 	return nil

@@ -38,6 +38,7 @@ type traffic struct {
 	// keys is how many keys the events take in turn; with none, each has its own.
 	keys  int
 	bytes int
+	bad   bool // the events that are sent now fail by themselves
 	// takes gives the events whose call is not of the usual length.
 	takes func(n int) time.Duration
 	// every is the time between events while run runs; with none, it sends nothing.
@@ -141,7 +142,7 @@ func (tr *traffic) send(ctx context.Context, count int) span {
 // partition would decide each result, and no ideal could be stated.
 func (tr *traffic) sendOne(ctx context.Context, key int, takes time.Duration) {
 	e := sentEvent{key: key, partition: key % tr.partitions, at: time.Now(), long: takes > 0}
-	payload, _ := json.Marshal(task{N: len(tr.events), Takes: takes, Pad: padding()[:tr.bytes]}) // numbers and text always encode
+	payload, _ := json.Marshal(task{N: len(tr.events), Takes: takes, Bad: tr.bad, Pad: padding()[:tr.bytes]}) // numbers and text always encode
 	tr.add(e)
 	tr.producer.Produce(ctx, &kgo.Record{
 		Topic: tr.service.topic(0), Partition: int32(e.partition), Key: []byte(strconv.Itoa(key)), Value: payload,
