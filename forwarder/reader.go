@@ -33,8 +33,9 @@ type reader struct {
 	inFlight inFlight
 	flushed  flushed
 
-	timeout time.Duration // for the next read
-	epoch   string
+	timeout  time.Duration // for the next read
+	epoch    string
+	caughtUp bool // the last read, of the main lane alone, found nothing
 
 	watching atomic.Bool
 	swept    atomic.Pointer[sweepable]
@@ -63,9 +64,13 @@ func (r *reader) run(ctx context.Context) error {
 			continue
 		}
 		r.noteSweepable()
-		found, more, err := r.readInTime(ctx, due)
-		if err != nil {
-			return err
+		var found, more bool
+		if idle < r.term.cfg.Forwarder.PollInterval || !r.isUnchanged(ctx) {
+			var err error
+			if found, more, err = r.readInTime(ctx, due); err != nil {
+				return err
+			}
+			r.caughtUp = !found && !more && len(due) == 1 && due[0] == r.lanes.main
 		}
 		if more || len(r.lanes.backlogs) > 0 && r.inFlight.hasRoom(true) {
 			continue
@@ -78,6 +83,16 @@ func (r *reader) run(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// isUnchanged reports whether an idle reader can skip its read, which takes several round
+// trips to this one's one: it waits for no event, and no number has been taken since.
+func (r *reader) isUnchanged(ctx context.Context) bool {
+	if !r.caughtUp || len(r.lanes.main.holes.list) > 0 || len(r.pauses) > 0 || len(r.lanes.backlogs) > 0 || r.lanes.resumed != nil || len(r.inFlight.events) > 0 {
+		return false
+	}
+	lastSeq, epoch, err := r.term.store.Outbox.Peek(ctx)
+	return err == nil && epoch == r.epoch && lastSeq == r.term.ledger.LastSeq.Load() // the read reports an error
 }
 
 // dueLanes returns those to read next, the main one first.

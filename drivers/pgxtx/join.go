@@ -6,7 +6,6 @@ import (
 	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -15,7 +14,7 @@ import (
 
 // Handler makes a function for [app.On] or [app.OnBatch] of one written with pgx.
 // What fn writes in tx, the events that it returns and the record of the message
-// commit together. The App's pool must be one of pgx's package stdlib.
+// commit together. The App's pool must be from [OpenDB], or pgx's package stdlib.
 func Handler[T any](fn func(ctx context.Context, tx pgx.Tx, value T) ([]outbox.Event, error)) func(context.Context, *app.Tx, T) error {
 	return func(ctx context.Context, tx *app.Tx, value T) error {
 		var events []outbox.Event
@@ -39,7 +38,7 @@ func Join(ctx context.Context, conn *sql.Conn, fn func(pgx.Tx) error) error {
 	}
 	var native *pgx.Conn
 	err := conn.Raw(func(driverConn any) error {
-		c, ok := driverConn.(*stdlib.Conn)
+		c, ok := driverConn.(interface{ Conn() *pgx.Conn })
 		if !ok {
 			return errNotPgx
 		}
@@ -70,7 +69,7 @@ func Join(ctx context.Context, conn *sql.Conn, fn func(pgx.Tx) error) error {
 
 var (
 	errNoTransaction = errors.New("there is no open transaction to join: pass the connection of app.Tx, or middleware.Conn")
-	errNotPgx        = errors.New(`the pool is not pgx's: give app.New one from stdlib.OpenDBFromPool or sql.Open("pgx", url)`)
+	errNotPgx        = errors.New(`the pool is not pgx's: give app.New one from pgxtx.OpenDB, stdlib.OpenDBFromPool or sql.Open("pgx", url)`)
 	errNotYours      = errors.New("this transaction is Tailrace's to end: return nil to commit, or an error to roll back")
 )
 

@@ -52,7 +52,7 @@ func (h *Handler) Dedup(next message.HandlerFunc) message.HandlerFunc {
 		for len(fresh) > 0 {
 			var held []*Message
 			var tx *Tx // set once the handler runs
-			err := h.store.InTx(ctx, h.isolationLevel(), func(open store.Tx) (err error) {
+			err := h.inTx(ctx, fresh, func(open store.Tx) (err error) {
 				if fresh, held, err = h.claim(ctx, open, fresh); err != nil {
 					return err
 				}
@@ -90,25 +90,31 @@ func (h *Handler) Dedup(next message.HandlerFunc) message.HandlerFunc {
 	})
 }
 
-func (h *Handler) isolationLevel() *sql.TxOptions {
+// inTx runs fn, which must start with claim of messages, in a transaction.
+func (h *Handler) inTx(ctx context.Context, messages []*Message, fn func(store.Tx) error) error {
+	var opts *sql.TxOptions
 	if h.spec.Serializable {
-		return &sql.TxOptions{Isolation: sql.LevelSerializable}
+		opts = &sql.TxOptions{Isolation: sql.LevelSerializable}
 	}
-	return nil
+	if messages[0].row != nil {
+		return h.store.Inbox.InClaimParkedTx(ctx, opts, h.id.Load(), idsOf(messages), h.idleTimeout(), fn)
+	}
+	return h.store.Inbox.InClaimTx(ctx, opts, h.id.Load(), h.candidatesOf(messages), h.idleTimeout(), fn)
 }
+
+func (h *Handler) idleTimeout() time.Duration { return h.spec.Settings.Timeout + grace }
 
 // claim records messages as applied in tx, and returns the fresh ones and the held ones.
 func (h *Handler) claim(ctx context.Context, tx store.Tx, messages []*Message) (fresh, held []*Message, err error) {
-	idleTimeout := h.spec.Settings.Timeout + grace
 	if messages[0].row != nil {
-		stillParked, err := h.store.Inbox.ClaimParked(ctx, tx, h.id.Load(), idsOf(messages), idleTimeout)
+		stillParked, err := h.store.Inbox.ClaimParked(ctx, tx, h.id.Load(), idsOf(messages), h.idleTimeout())
 		if err == nil && !stillParked {
 			err = errOvertaken
 		}
 		return messages, nil, err
 	}
 	candidates := h.candidatesOf(messages)
-	verdicts, err := h.store.Inbox.Claim(ctx, tx, h.id.Load(), candidates, idleTimeout)
+	verdicts, err := h.store.Inbox.Claim(ctx, tx, h.id.Load(), candidates, h.idleTimeout())
 	if err != nil {
 		return nil, nil, err
 	}

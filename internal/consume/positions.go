@@ -30,6 +30,8 @@ type Ledger struct {
 
 // ledgers is those that are open in the process.
 type ledgers struct {
+	loading sync.Mutex // or many handlers that start together would each open a connection
+
 	mu      sync.Mutex
 	open    []*Ledger
 	savedAt time.Time // only the poll uses it
@@ -41,7 +43,9 @@ func (s *Scheduler) StoresPositions() bool { return len(s.peers) > 0 }
 // OpenLedger reads the positions on topic. The caller closes it.
 func (s *Scheduler) OpenLedger(ctx context.Context, topic string) (*Ledger, error) {
 	h := s.peers[0] // they share one id, and so their positions
+	h.consumer.ledgers.loading.Lock()
 	era, stored, err := h.store.Positions.Load(ctx, h.id.Load(), topic)
+	h.consumer.ledgers.loading.Unlock()
 	if err != nil {
 		return nil, err
 	}

@@ -2,15 +2,20 @@ package consume
 
 import (
 	"context"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
 // reserveAhead is how much of the rate an instance reserves at once. It is short, so
 // that instances take turns and a pause or a stop wastes little.
 const reserveAhead = 100 * time.Millisecond
+
+// reserveWithin is how near a start must be to be reserved.
+const reserveWithin = time.Second
 
 // Rate is a limit on the messages that all instances of a handler start.
 type Rate struct {
@@ -86,15 +91,27 @@ func (g *rateGate) nextStart(ctx context.Context, n int) (start time.Time, err e
 	return start, nil
 }
 
+// reserve waits until starts are near enough to be reserved, and does so.
 func (g *rateGate) reserve(ctx context.Context, starts int) error {
 	h := g.handler
-	if err := h.bookkeeping.acquire(ctx); err != nil {
-		return err
+	longest := max(time.Duration(h.spec.BatchSize)*g.spacing, reserveAhead) + reserveWithin
+	for {
+		if err := h.bookkeeping.acquire(ctx); err != nil {
+			return err
+		}
+		in, made, err := h.store.Controls.Reserve(ctx, h.controlID(), store.Reservation{
+			Stretch: time.Duration(starts) * g.spacing, Within: reserveWithin, Longest: longest,
+		})
+		h.bookkeeping.release()
+		if err != nil {
+			return err
+		}
+		if made {
+			g.next, g.reserved = time.Now().Add(in), starts
+			return nil
+		}
+		if !wait.Sleep(ctx, in-reserveWithin/2-rand.N(reserveWithin/2)) { // so that no instance is always first
+			return ctx.Err()
+		}
 	}
-	defer h.bookkeeping.release()
-	in, err := h.store.Controls.ReserveStarts(ctx, h.controlID(), time.Duration(starts)*g.spacing)
-	if err == nil {
-		g.next, g.reserved = time.Now().Add(max(in, 0)), starts
-	}
-	return err
 }

@@ -163,6 +163,11 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 			return nil, err
 		}
 	}
+	if route != m.route { // the messages that wait for a batch function come before this one
+		if err := r.handleBatch(m.route); err != nil {
+			return nil, err
+		}
+	}
 	delivery := Delivery{ID: m.ID, Message: msg, Event: content.event}
 	if route.Outside {
 		delivery.CallKey = h.callKeyOf(m)

@@ -2,8 +2,11 @@ package consume
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -18,6 +21,7 @@ type runner struct {
 	scheduler *Scheduler
 	parked    *parkedSource
 	fail      func(error)
+	loggedAt  atomic.Int64
 
 	skips  *skips
 	asides *combiner[store.Unrouted]
@@ -54,7 +58,7 @@ func (w *runner) subscribe(router *message.Router, topic string, subscriber mess
 		w.channels[inlet{h, topic}] = in
 		// It has no publisher: what the handler returns goes to the outbox.
 		route := router.AddHandler(fmt.Sprintf("%s on %s (%d)", h.spec.Name, topic, h.id.Load()), topic, in, "", nil, h.dispatch())
-		route.AddMiddleware(failOnMisconfiguration(w.fail))
+		route.AddMiddleware(w.report)
 		route.AddMiddleware(h.chain()...)
 	}
 
@@ -98,14 +102,20 @@ func (c channel) Subscribe(context.Context, string) (<-chan *message.Message, er
 
 func (channel) Close() error { return nil }
 
-func failOnMisconfiguration(fail func(error)) message.HandlerMiddleware {
-	return func(next message.HandlerFunc) message.HandlerFunc {
-		return func(msg *message.Message) ([]*message.Message, error) {
-			produced, err := next(msg)
-			if store.Misconfigured(err) {
-				fail(err)
-			}
+// report ends the run at an error that waiting cannot fix. The router logs the others,
+// which in an outage every job has, so it gets one for each pause between deliveries.
+func (w *runner) report(next message.HandlerFunc) message.HandlerFunc {
+	return func(msg *message.Message) ([]*message.Message, error) {
+		produced, err := next(msg)
+		if err == nil || errors.Is(err, context.Canceled) {
 			return produced, err
 		}
+		if store.Misconfigured(err) {
+			w.fail(err)
+		}
+		if now := time.Now().UnixNano() / int64(redeliveryPause); w.loggedAt.Swap(now) == now {
+			return nil, errStopping
+		}
+		return nil, err
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 
 	"github.com/tailrace-go/tailrace/internal/text"
@@ -28,8 +29,8 @@ func (db *DB) secondsByHandler(ctx context.Context, query string, handlers []int
 		Handler int32
 		Seconds float64
 	}
-	err := db.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &rows, db.sql(query), pq.Int32Array(handlers))
+	err := db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
+		return sqlx.SelectContext(ctx, q, &rows, db.sql(query), pq.Int32Array(handlers))
 	})
 	times := make(map[int32]time.Duration, len(rows))
 	for _, row := range rows {
@@ -92,13 +93,28 @@ func (c *Controls) ReportBreaker(ctx context.Context, handler int32, d time.Dura
 	return err
 }
 
-// ReserveStarts reserves a stretch of a handler's rate limit, and returns the time until it begins.
-func (c *Controls) ReserveStarts(ctx context.Context, handler int32, stretch time.Duration) (time.Duration, error) {
+// Reservation asks for a stretch of a handler's rate limit.
+type Reservation struct {
+	Stretch time.Duration
+	// Within is how soon it must begin to be made: one that is never used is lost to all.
+	Within time.Duration
+	// Longest is the most that this limit reserves. Anything beyond is from a lower limit.
+	Longest time.Duration
+}
+
+// Reserve returns the time until the next free start, and whether that is now the caller's.
+func (c *Controls) Reserve(ctx context.Context, handler int32, r Reservation) (in time.Duration, made bool, err error) {
 	// Lost in a crash, a reservation would be over before the server was back.
 	seconds, err := get[float64](ctx, c.db, `
-		INSERT INTO {schema}.handler_controls AS c (handler_id, next_start_at)
-		SELECT $1, clock_timestamp() + make_interval(secs => $2) FROM set_config('synchronous_commit', 'off', true)
-		ON CONFLICT (handler_id) DO UPDATE SET next_start_at = greatest(c.next_start_at, clock_timestamp()) + make_interval(secs => $2)
-		RETURNING date_part('epoch', next_start_at - clock_timestamp()) - $2`, handler, stretch.Seconds())
-	return time.Duration(seconds * float64(time.Second)), err
+		WITH was AS (
+			SELECT least(greatest(date_part('epoch', next_start_at - clock_timestamp()), 0), $4) AS wait
+			FROM {schema}.handler_controls WHERE handler_id = $1 FOR UPDATE),
+		added AS (
+			INSERT INTO {schema}.handler_controls (handler_id) SELECT $1 WHERE NOT EXISTS (TABLE was) ON CONFLICT DO NOTHING),
+		reserved AS (
+			UPDATE {schema}.handler_controls
+			SET next_start_at = clock_timestamp() + make_interval(secs => wait + CASE WHEN wait <= $3 THEN $2::float8 ELSE 0 END)
+			FROM was, set_config('synchronous_commit', 'off', true) WHERE handler_id = $1)
+		SELECT coalesce((TABLE was), -1)`, handler, r.Stretch.Seconds(), r.Within.Seconds(), r.Longest.Seconds())
+	return time.Duration(max(seconds, 0) * float64(time.Second)), seconds >= 0 && seconds <= r.Within.Seconds(), err
 }

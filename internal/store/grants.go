@@ -69,7 +69,7 @@ var Duties = []Duty{
 		on("announced_routes", "SELECT", "DELETE"),
 		on("service_versions", "SELECT", "INSERT"),
 		on("skipped_types", "SELECT", "INSERT", "UPDATE"),
-	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_compare", "claim"))},
+	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_check", "inbox_compare", "claim"))},
 	{"store positions", []string{"consumer"}, slices.Concat([]grant{
 		on("positions", "SELECT", "INSERT", "UPDATE"),
 		on("gaps", "SELECT", "INSERT", "UPDATE"),

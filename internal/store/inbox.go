@@ -3,10 +3,12 @@ package store
 import (
 	"context"
 	"crypto/sha256"
+	"database/sql"
 	"encoding/binary"
-	"slices"
+	"strconv"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 )
 
@@ -39,6 +41,20 @@ const (
 	Held Verdict = 'h'
 )
 
+const claimQuery = `SELECT {schema}.inbox_record($1, $2, $3, $4, $5) WHERE {schema}.check_era($1, $6)`
+
+// InClaimTx is [DB.InTx] for an fn that starts with [Inbox.Claim] of these messages, which
+// is then sent with BEGIN.
+func (in *Inbox) InClaimTx(ctx context.Context, opts *sql.TxOptions, handler int32, messages []Candidate, idleTimeout time.Duration, fn func(Tx) error) error {
+	ids, fingerprints, lanes := candidateColumns(messages)
+	return in.db.inTx(ctx, opts, in.db.opening(claimQuery, handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages)), fn)
+}
+
+// InClaimParkedTx is InClaimTx for [Inbox.ClaimParked].
+func (in *Inbox) InClaimParkedTx(ctx context.Context, opts *sql.TxOptions, handler int32, ids []string, idleTimeout time.Duration, fn func(Tx) error) error {
+	return in.db.inTx(ctx, opts, in.db.opening(claimParkedQuery, handler, pq.StringArray(ids), milliseconds(idleTimeout)), fn)
+}
+
 // Claim records messages as applied in tx, the handler's own transaction, and
 // gives a verdict on each. If any is Held, tx must be rolled back. No two may have
 // the same id and fingerprint. The server ends tx if it then sits idle for longer than idleTimeout,
@@ -47,10 +63,8 @@ const (
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
 func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, messages []Candidate, idleTimeout time.Duration) ([]Verdict, error) {
-	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) (letters []byte, err error) {
-		err = tx.QueryRowContext(ctx, in.db.sql(`SELECT {schema}.inbox_record($1, $2, $3, $4, $5) WHERE {schema}.check_era($1, $6)`),
-			handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages)).Scan(&letters)
-		return letters, err
+	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error) {
+		return tx.first(ctx, in.db.sql(claimQuery), handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages))
 	})
 }
 
@@ -75,23 +89,23 @@ const applyParked = `
 // ClaimParked records parked messages as applied in tx, and reports whether all
 // were still parked. If not, tx must be rolled back.
 func (in *Inbox) ClaimParked(ctx context.Context, tx Tx, handler int32, ids []string, idleTimeout time.Duration) (bool, error) {
-	var claimed int
-	err := tx.QueryRowContext(ctx, in.db.sql(`
-		WITH claimed AS (`+applyParked+` RETURNING 1)
-		SELECT count(*), set_config('idle_in_transaction_session_timeout', $3::bigint::text, true)
-			|| set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), $3::bigint::text), true) FROM claimed`),
-		handler, pq.StringArray(ids), milliseconds(idleTimeout)).Scan(&claimed, new(string))
-	return claimed == len(ids), err
+	claimed, err := tx.first(ctx, in.db.sql(claimParkedQuery), handler, pq.StringArray(ids), milliseconds(idleTimeout))
+	return string(claimed) == strconv.Itoa(len(ids)), err
 }
+
+const claimParkedQuery = `
+	WITH claimed AS (` + applyParked + ` RETURNING 1)
+	SELECT count(*) || left(set_config('idle_in_transaction_session_timeout', $3::bigint::text, true)
+		|| set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), $3::bigint::text), true), 0) FROM claimed`
 
 // Check gives the verdicts that Claim would, and records nothing.
 func (in *Inbox) Check(ctx context.Context, handler int32, messages []Candidate) ([]Verdict, error) {
-	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error) {
-		return get[[]byte](ctx, in.db, `
-			SELECT string_agg(coalesce(`+compared+`,
-				(SELECT 'h' FROM {schema}.inbox i WHERE i.lane = m.lane AND i.resolved_at IS NULL LIMIT 1), 'n'), '' ORDER BY m.n)
-			FROM unnest($2::text[], $3::bigint[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, lane, n)
-			WHERE (SELECT {schema}.check_era($1, $5))`, handler, ids, fingerprints, lanes, erasOf(messages))
+	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) (letters []byte, err error) {
+		err = in.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
+			return sqlx.GetContext(ctx, q, &letters, in.db.sql(`SELECT {schema}.inbox_check($1, $2, $3, $4) WHERE {schema}.check_era($1, $5)`),
+				handler, ids, fingerprints, lanes, erasOf(messages))
+		})
+		return letters, err
 	})
 }
 
@@ -103,62 +117,10 @@ func verdictsOf(letters []byte) []Verdict {
 	return verdicts
 }
 
-// Call is an outside call that has been made, and the events that follow from it.
-type Call struct {
-	// ID becomes a variant if a different message has it.
-	ID          string
-	Fingerprint Fingerprint
-	// Parked is set if the message came from the inbox.
-	Parked bool
-	Events []*Event
-	// Recorded is the result. It is false if another had dealt with the message.
-	Recorded bool
-}
-
-// RecordCalls records messages as applied, each together with its events.
-func (in *Inbox) RecordCalls(ctx context.Context, handler int32, calls []*Call) error {
-	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
-		live, fingerprints, parked := pq.StringArray{}, pq.Int64Array{}, pq.StringArray{}
-		for _, c := range calls {
-			if c.Parked {
-				parked = append(parked, c.ID)
-			} else {
-				live, fingerprints = append(live, c.ID), append(fingerprints, int64(c.Fingerprint))
-			}
-		}
-		// In order, so that two instances with the same messages cannot deadlock.
-		recorded, err := in.idSet(ctx, tx, `
-			WITH live AS (
-				INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)
-				SELECT $1, now(), id, 'applied', fingerprint
-				FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, n) ORDER BY id, n
-				ON CONFLICT DO NOTHING RETURNING message_id),
-			parked AS (`+applyParked+` RETURNING message_id)
-			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, handler, parked, live, fingerprints)
-		if err != nil {
-			return err
-		}
-		var events []*Event
-		var others refused
-		for _, c := range calls {
-			// A parked message has its id's row, so no live one can have added it.
-			if c.Recorded = recorded[c.ID] && (c.Parked || !slices.Contains(parked, c.ID)); c.Recorded {
-				events, recorded[c.ID] = append(events, c.Events...), false // a repeat can be among them
-			} else if !c.Parked {
-				others.add(&c.ID, c.Fingerprint)
-			}
-		}
-		if err := in.renameTaken(ctx, tx, handler, others); err != nil {
-			return err
-		}
-		return PublishEvents(ctx, tx, in.db.schema, events)
-	})
-}
-
 // idSet runs a query of one column of message ids.
 func (in *Inbox) idSet(ctx context.Context, tx Tx, query string, args ...any) (map[string]bool, error) {
 	var ids []string
-	err := tx.SelectContext(ctx, &ids, in.db.sql(query), args...)
+	err := tx.SelectContext(asOwn(ctx), &ids, in.db.sql(query), args...)
 	set := make(map[string]bool, len(ids))
 	for _, id := range ids {
 		set[id] = true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 )
 
@@ -183,8 +184,8 @@ func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]Due, 
 		Awaited awaitedList
 		Era
 	}
-	err := in.db.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.SelectContext(ctx, &rows, in.db.sql(`
+	err := in.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
+		return sqlx.SelectContext(ctx, q, &rows, in.db.sql(`
 			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds, `+awaitedRoutes+` AS awaited,
 				(SELECT coalesce({schema}.server_era(), 0)) AS server,
 				coalesce((SELECT generation FROM {schema}.handler_generations WHERE handler_id = handler), 0) AS generation

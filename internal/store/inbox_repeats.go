@@ -65,11 +65,7 @@ const (
 // judge returns a verdict on each message. It asks a second time, under their variants,
 // about those whose id is taken.
 func judge(messages []Candidate, ask func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error)) ([]Verdict, error) {
-	ids, fingerprints, lanes := make(pq.StringArray, len(messages)), make(pq.Int64Array, len(messages)), make(pq.Int64Array, len(messages))
-	for i, m := range messages {
-		ids[i], fingerprints[i], lanes[i] = m.ID, int64(m.Fingerprint), int64(m.Lane)
-	}
-	letters, err := ask(ids, fingerprints, lanes)
+	letters, err := ask(candidateColumns(messages))
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +86,14 @@ func judge(messages []Candidate, ask func(ids pq.StringArray, fingerprints, lane
 		messages[places[i]], verdicts[places[i]] = variants[i], verdict
 	}
 	return verdicts, err
+}
+
+func candidateColumns(messages []Candidate) (pq.StringArray, pq.Int64Array, pq.Int64Array) {
+	ids, fingerprints, lanes := make(pq.StringArray, len(messages)), make(pq.Int64Array, len(messages)), make(pq.Int64Array, len(messages))
+	for i, m := range messages {
+		ids[i], fingerprints[i], lanes[i] = m.ID, int64(m.Fingerprint), int64(m.Lane)
+	}
+	return ids, fingerprints, lanes
 }
 
 // compared is inbox_compare's letter for a message m of handler $1, or null if its id has no row.

@@ -35,7 +35,7 @@ func Open(databaseURL string) (*sql.DB, error) {
 	db := sql.OpenDB(connector{cfg})
 	db.SetMaxOpenConns(32)
 	db.SetMaxIdleConns(32)
-	db.SetConnMaxIdleTime(5 * time.Minute)
+	db.SetConnMaxIdleTime(time.Minute)
 	return db, nil
 }
 
@@ -54,7 +54,7 @@ func ParseURL(databaseURL string) (pq.Config, error) {
 
 type connector struct{ cfg pq.Config }
 
-func (connector) Driver() driver.Driver { return &pq.Driver{} }
+func (connector) Driver() driver.Driver { return &pipeliningDriver{} }
 
 func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	inner, err := pq.NewConnectorConfig(c.cfg)
@@ -74,7 +74,10 @@ func (c connector) Connect(ctx context.Context) (driver.Conn, error) {
 	sock.ready = true
 	sock.mu.Unlock()
 	bounded := &boundedConn{pqConn: conn.(pqConn), sock: sock}
-	if err := bounded.noteStandby(ctx); err != nil {
+	if err = bounded.whole.attach(conn); err == nil {
+		err = bounded.noteStandby(ctx)
+	}
+	if err != nil {
 		_ = conn.Close()
 		return nil, err
 	}
@@ -148,12 +151,8 @@ type boundedConn struct {
 	pqConn
 	sock     *socket
 	retireAt time.Time // zero on a primary
-}
-
-// BeginTx watches ctx during BEGIN itself, which lib/pq does not.
-func (c *boundedConn) BeginTx(ctx context.Context, opts driver.TxOptions) (driver.Tx, error) {
-	defer context.AfterFunc(ctx, c.sock.expire)()
-	return c.pqConn.BeginTx(ctx, opts)
+	whole    wholeStatements
+	txCtx    context.Context // of a transaction that began with an opening
 }
 
 func (c *boundedConn) IsValid() bool {

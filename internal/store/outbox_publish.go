@@ -53,6 +53,22 @@ func PublishEvents(ctx context.Context, tx Execer, schema string, events []*Even
 	return nil
 }
 
+// execFunc is an Execer that adds to the publisher's statement.
+type execFunc func(ctx context.Context, query string, args ...any) (sql.Result, error)
+
+func (f execFunc) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	return f(ctx, query, args...)
+}
+
+// fitOneStatement reports whether PublishEvents stores events with one statement at most.
+func fitOneStatement(events []*Event) bool {
+	size := 0
+	for _, e := range events {
+		size += e.Size()
+	}
+	return len(events) <= MaxInsertRows && size < insertBytes
+}
+
 // PendingEvents stands in for a transaction that is not open yet. Package outbox
 // checks events and leaves their rows here, for [Inbox.RecordCalls].
 type PendingEvents struct {
@@ -68,7 +84,7 @@ type executor struct {
 }
 
 func (e executor) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
-	result, err := e.tx.ExecContext(e.ctx, query, args...)
+	result, err := e.tx.ExecContext(asOwn(e.ctx), query, args...)
 	if err != nil {
 		return nil, statementError{err}
 	}

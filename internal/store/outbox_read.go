@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
 )
 
@@ -63,6 +64,14 @@ type View struct {
 	db     *DB
 	tx     Tx
 	failed int
+}
+
+// Peek returns the LastSeq and Epoch that a view would have.
+func (o *Outbox) Peek(ctx context.Context) (lastSeq int64, epoch string, err error) {
+	err = o.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
+		return q.QueryRowxContext(ctx, o.db.sql(`SELECT last_seq, epoch FROM {schema}.outbox_view()`)).Scan(&lastSeq, &epoch)
+	})
+	return lastSeq, epoch, err
 }
 
 // View runs fn on one snapshot of the outbox. The caller bounds the time: a

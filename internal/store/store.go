@@ -1,7 +1,7 @@
 // Package store holds all of Tailrace's SQL, a type for each table.
 //
-// It keeps no state on a connection, and runs every statement in an explicit
-// transaction. So it works behind a pooler in transaction mode, where lib/pq's
+// It keeps no state on a connection, and runs each statement in an explicit transaction
+// or sends it whole. So it works behind a pooler in transaction mode, where lib/pq's
 // two-step statements could otherwise be split between server connections, and
 // whatever isolation level the database has by default.
 package store
@@ -105,9 +105,13 @@ const guards = `SET LOCAL idle_in_transaction_session_timeout = '5s'; SET LOCAL 
 func (db *DB) short(ctx context.Context, fn func(context.Context, Tx) error) error {
 	ctx, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
-	return db.InTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, func(tx Tx) error {
-		if _, err := tx.ExecContext(ctx, guards+obeyReadOnly); err != nil {
-			return err
+	opening := &Opening{statement: func() string { return guards + obeyReadOnly }}
+	return db.inTx(ctx, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, opening, func(tx Tx) error {
+		if !opening.sent.Swap(false) {
+			_, opening.err = tx.ExecContext(ctx, guards+obeyReadOnly)
+		}
+		if opening.err != nil {
+			return opening.err
 		}
 		return fn(ctx, tx)
 	})
@@ -123,7 +127,7 @@ func (db *DB) exec(ctx context.Context, query string, args ...any) (n int64, err
 }
 
 func (db *DB) execIn(ctx context.Context, tx Tx, query string, args ...any) (int64, error) {
-	result, err := tx.ExecContext(ctx, db.sql(query), args...)
+	result, err := tx.ExecContext(asOwn(ctx), db.sql(query), args...)
 	if err != nil {
 		return 0, err
 	}
@@ -133,7 +137,7 @@ func (db *DB) execIn(ctx context.Context, tx Tx, query string, args ...any) (int
 // get runs a query of one row as a short transaction.
 func get[T any](ctx context.Context, db *DB, query string, args ...any) (row T, err error) {
 	err = db.short(ctx, func(ctx context.Context, tx Tx) error {
-		return tx.GetContext(ctx, &row, db.sql(query), args...)
+		return tx.GetContext(asOwn(ctx), &row, db.sql(query), args...)
 	})
 	return row, err
 }

@@ -13,14 +13,20 @@ import (
 // Tx is an open transaction, with the connection that it runs on.
 type Tx struct {
 	*sqlx.Tx
-	Conn *sqlx.Conn
+	Conn    *sqlx.Conn
+	opening *Opening
 }
 
 // InTx runs fn in a transaction, and commits if fn returns nil. A panic or a
 // cancelled context rolls back. With nil options the database's defaults apply.
-func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) (err error) {
+func (db *DB) InTx(ctx context.Context, opts *sql.TxOptions, fn func(Tx) error) error {
+	return db.inTx(ctx, opts, nil, fn)
+}
+
+// inTx is InTx with an opening, which may be nil.
+func (db *DB) inTx(ctx context.Context, opts *sql.TxOptions, opening *Opening, fn func(Tx) error) (err error) {
 	life := newLifetime(ctx)
-	tx, err := db.begin(ctx, life.ctx, opts)
+	tx, err := db.begin(ctx, context.WithValue(life.ctx, openingKey{}, opening), opts)
 	if err != nil {
 		life.end(func() {})
 		return fmt.Errorf("begin: %w", errors.Join(explainBegin(err), ctx.Err()))
@@ -66,7 +72,7 @@ func (db *DB) begin(ctx, life context.Context, opts *sql.TxOptions) (Tx, error) 
 		}
 		tx, err := conn.BeginTxx(life, opts)
 		if err == nil {
-			return Tx{tx, conn}, nil
+			return Tx{tx, conn, OpeningOf(life)}, nil
 		}
 		db.release(ctx, conn, err)
 		if spare < 0 {

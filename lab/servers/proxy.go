@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -18,8 +19,9 @@ const (
 // Proxy is a loopback TCP proxy that can cut, silence and delay what passes
 // through it. It is safe for concurrent use.
 type Proxy struct {
-	listener *net.TCPListener
-	workers  sync.WaitGroup
+	listener           *net.TCPListener
+	workers            sync.WaitGroup
+	trips, connections atomic.Int64
 
 	mu       sync.Mutex
 	target   string
@@ -130,6 +132,9 @@ func (p *Proxy) accept() {
 }
 
 func (p *Proxy) serve(ctx context.Context, client net.Conn) {
+	client = &countingConn{Conn: client, trips: &p.trips}
+	p.connections.Add(1)
+	defer p.connections.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = client.Close() })

@@ -2,18 +2,18 @@ package main
 
 import (
 	"context"
-	"database/sql"
 	"encoding/json"
 	"errors"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	_ "github.com/jackc/pgx/v5/stdlib" // the driver "pgx"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/drivers/pgxtx"
 	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -22,13 +22,18 @@ import (
 func consumeOnPgx(ctx context.Context, j job) error {
 	cfg := j.config()
 	cfg.Roles = []config.Role{config.RoleConsumer}
-	db, err := sql.Open("pgx", cfg.DatabaseURL)
+	settings, err := pgxpool.ParseConfig(cfg.DatabaseURL)
 	if err != nil {
 		return err
 	}
+	settings.MaxConns = 32 // as app.Open has
+	pool, err := pgxpool.NewWithConfig(ctx, settings)
+	if err != nil {
+		return err
+	}
+	defer pool.Close()
+	db := pgxtx.OpenDB(pool)
 	defer db.Close()
-	db.SetMaxOpenConns(32) // as app.Open does
-	db.SetMaxIdleConns(32)
 	a, err := app.New(db, cfg)
 	if err != nil {
 		return err
