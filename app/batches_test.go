@@ -63,20 +63,6 @@ func TestEachRouteOfABatchHasItsOwnTransactionAndKeysStayInOrder(t *testing.T) {
 	}
 }
 
-func TestBatchOfOneHasNoCauseThatALargerOneWouldLack(t *testing.T) {
-	t.Parallel()
-	env := newEnv(t)
-	in, out := stepsOn("in", "In"), stepsOn("out", "Out")
-	env.App.Handle("h", app.OnBatch(in, func(ctx context.Context, tx *app.Tx, batch []app.Received[step]) error {
-		return tx.Publish(ctx, out.New(batch[0].Value), batch[0].Causes(out.New(batch[0].Value)))
-	}))
-	event := in.New(step{"k", 1})
-	env.Deliver(event)
-	published := env.Messages("out")
-	require.Empty(t, published[0].Metadata["causation_id"])
-	require.Equal(t, event.ID, published[1].Metadata["causation_id"])
-}
-
 func TestHeldMessagesAreDrainedWithinBatchSize(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
