@@ -38,7 +38,7 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 	}
 	const (
 		turnOn = "ALTER SYSTEM SET %s = on; SELECT pg_reload_conf()"
-		undone = ", so a crash can undo a transaction whose event was already sent"
+		undone = ", so a crash can undo the last commits, along with their unsent events"
 	)
 	if s.Standby {
 		d.problem("this server is a standby, where nothing can be published or mended", "point TAILRACE_DATABASE_URL at the primary")
@@ -51,7 +51,7 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 		d.warn("full_page_writes is off, which is safe only on storage that never tears a page", fmt.Sprintf(turnOn, "full_page_writes"))
 	}
 	if s.SynchronousCommit == "off" {
-		d.problem("synchronous_commit is off"+undone, "turn it on wherever it is set: for the server, the database, the role or in the URL")
+		d.warn("synchronous_commit is off"+undone, "turn it on wherever it is set: for the server, the database, the role or in the URL")
 	}
 	for _, role := range s.HastyRoles {
 		d.warn("role "+role+" has synchronous_commit off"+undone, "if it publishes: ALTER ROLE "+role+" [IN DATABASE ...] RESET synchronous_commit")

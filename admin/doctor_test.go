@@ -68,7 +68,7 @@ func TestDoctorPassesASoundServiceAndFindsEachFaultOfItsDatabase(t *testing.T) {
 	testenv.Until(t, r.db, `SELECT current_setting('fsync') = 'off'`)
 
 	r.requireFindings("problem forwarder: no forwarder is running", "warning slots: slot forgotten retains",
-		"problem durability: fsync is off", "full_page_writes is off", "problem durability: synchronous_commit is off", "role hasty",
+		"problem durability: fsync is off", "full_page_writes is off", "warning durability: synchronous_commit is off", "role hasty",
 		"do not wait for a standby", "ALTER TABLE tailrace.inbox SET LOGGED", "problem bloat: autovacuum is off for tailrace.inbox",
 		"every role may call publish", "warning cleanup: history goes back", "the inbox goes back 20d")
 	slot := r.status().Slots[0]

@@ -1,8 +1,8 @@
 // Package kafka is Tailrace's [broker.Broker] for Apache Kafka and whatever
 // speaks its protocol.
 //
-// It sends with acks from all in-sync replicas and places keys as Java clients
-// do. It reads only committed records, through watermill-kafka's subscriber.
+// It sends as an idempotent producer, with acks from all in-sync replicas, and places
+// keys as Java clients do. It reads only committed records, through watermill-kafka's subscriber.
 //
 // Package app makes one from the settings. Call [New] to run a forwarder or a
 // Watermill router of your own.
