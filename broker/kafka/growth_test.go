@@ -1,15 +1,12 @@
 package kafka_test
 
 import (
-	"context"
-	"errors"
 	"strconv"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -127,44 +124,41 @@ func TestKilledForwardersSendsAreFoundThoughTheTopicHasGrown(t *testing.T) {
 	s.sentOnce(30)
 }
 
-func TestBusyTopicSwitchesOnlyWithNothingUnread(t *testing.T) {
+func TestEventsSentWhileAGroupCatchesUpMustBeReadToo(t *testing.T) {
+	t.Parallel()
+	s, _ := newGrowingSender(t, testenv.FakeKafka(t))
+	group, readTo := s.groupAt(1)
+	s.cluster.AddPartitions(t, s.topic, 3)
+	s.waitsFor(group)
+	require.Equal(t, 1, s.partitionsOf(21, 40))
+	readTo(20) // all that there was when the forwarder began to wait
+
+	looks := s.cluster.Fake.Fault(kfake.Fault{Keys: only(kmsg.OffsetFetch), Observe: true, Count: -1})
+	testenv.Eventually(t, "some more looks at the group", func() bool { return looks.Hits() >= 4 || len(s.grown()) == 0 })
+	require.Len(t, s.grown(), 1)
+	readTo(40)
+	s.uses(3)
+}
+
+func TestBusyTopicSwitchesThoughItsGroupIsAlwaysALittleBehind(t *testing.T) {
 	t.Parallel()
 	s, _ := newGrowingSender(t, testenv.Kafka(t))
-	group, _ := s.groupAt(0)
+	_, readTo := s.groupAt(0)
 	client := kadm.NewClient(s.cluster.Client(t))
-	// The group commits what was there a moment ago, so it is behind while events come.
-	stopLoad := testenv.Background(t, func(ctx context.Context) error {
-		for n := 21; ctx.Err() == nil; n++ {
-			ends, err := client.ListEndOffsets(ctx, s.topic)
-			if err != nil || ends.Error() != nil {
-				continue
-			}
-			if _, err := s.db.Exec(`SELECT tailrace.publish($1, 'list', 'key-' || $2::int % 10, 'Number', to_jsonb($2::int))`, s.topic, n); err != nil {
-				return err
-			}
-			now, err := client.ListEndOffsets(ctx, s.topic)
-			committed, errFetch := client.FetchOffsets(ctx, group)
-			if errors.Join(err, now.Error(), errFetch) != nil {
-				continue
-			}
-			if at, ok := committed.Lookup(s.topic, 0); ok && now[s.topic][1].Offset+now[s.topic][2].Offset > 0 {
-				// Only the new placement writes there. What the old one wrote must have been read.
-				unread := testenv.Value[int](t, s.db, `
-					SELECT count(*) FROM tailrace.outbox_history old WHERE broker_partition = 0 AND broker_offset >= $1
-						AND EXISTS (SELECT FROM tailrace.outbox_history WHERE aggregate_id = old.aggregate_id AND broker_partition > 0)`, at.At)
-				assert.Zero(t, unread)
-				continue // and commit no more, which would hide it
-			}
-			var offsets kadm.Offsets
-			offsets.AddOffset(s.topic, 0, ends[s.topic][0].Offset, -1)
-			_ = client.CommitAllOffsets(ctx, group, offsets) // the next round tries again
-		}
-		return nil
-	})
 	s.cluster.AddPartitions(t, s.topic, 3)
-	s.uses(3)
-	testenv.Until(t, s.db, `SELECT count(DISTINCT aggregate_id) > 3 AND count(*) > 30 FROM tailrace.outbox_history WHERE broker_partition > 0`)
-	require.NoError(t, stopLoad())
+	last, seen := 20, int64(0)
+	testenv.Eventually(t, "the switch", func() bool {
+		// Events keep coming, and the group commits what was there one round ago.
+		last++
+		s.publish(10, last, last)
+		readTo(seen)
+		if ends, err := client.ListEndOffsets(t.Context(), s.topic); err == nil && ends.Error() == nil {
+			seen = ends[s.topic][0].Offset
+		}
+		return testenv.Value[int](t, s.db, `SELECT partitions FROM tailrace.topics`) == 3
+	})
+	s.drained()
+	require.Len(t, s.cluster.ReadAll(t, s.topic), last)
 }
 
 func TestOperatorCanEndTheWait(t *testing.T) {
