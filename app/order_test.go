@@ -43,7 +43,7 @@ func setBalance(ctx context.Context, tx *app.Tx, id string, cents int) error {
 
 // requireRowOrder forwards, and wants each key's records in the order of its row's writes.
 func (a accounts) requireRowOrder(records int) {
-	testenv.Background(a.T, a.App.Run)
+	testenv.Background(a.T, a.Run)
 	read := map[string]string{}
 	for _, record := range a.kafka.Read(a.T, a.topic, records) {
 		read[string(record.Key)] += " " + string(record.Value)

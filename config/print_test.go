@@ -69,7 +69,7 @@ func TestNoWayOfPrintingShowsASecret(t *testing.T) {
 	type Holding struct{ Part any }
 	values := append(parts(reflect.ValueOf(cfg).Elem()), cfg.Settings(), Embedding{*cfg},
 		config.KafkaToken{Value: secret, Extensions: map[string]string{"key": secret}})
-	asNumbers := strings.Trim(fmt.Sprint([]byte(secret)), "[]")
+	asNumbers := strings.Trim(fmt.Sprintf("%d", []byte(secret)), "[]")
 	for _, value := range values {
 		for _, form := range []any{value, Holding{value}, &Holding{value}, []any{value}, map[string]any{"part": value}} {
 			printed := strings.ToLower(everyPrintOf(form))

@@ -124,7 +124,7 @@ func TestManyRefusedEventsCostFewRequestsAndCommits(t *testing.T) {
 	r.unsent(refused + 1)
 	testenv.Until(t, r.db, `SELECT count(*) = $1 FROM tailrace.outbox_failures`, refused)
 	require.Equal(t, map[string][]int{"key-3": {1}, "good": {1}}, r.firstArrivals(topic))
-	require.Less(t, int(requests.Hits()), refused/4)
+	require.Less(t, requests.Hits(), refused/4)
 	require.Less(t, testenv.Value[int](t, r.db, `SELECT count(DISTINCT xmin::text) FROM tailrace.outbox_failures`), refused/20)
 }
 

@@ -37,10 +37,10 @@ func (t *term) openLedger(ctx context.Context) (wait func()) {
 func (t *term) reportRepeats(cause, reason string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch reason = text.Clip(reason, maxReasonBytes); {
-	case reason == t.repeats[cause]:
+	switch reason = text.Clip(reason, maxReasonBytes); reason {
+	case t.repeats[cause]:
 		return
-	case reason == "":
+	case "":
 		delete(t.repeats, cause)
 	default:
 		if t.repeats[cause] == "" {

@@ -198,7 +198,7 @@ func (p *producer) replaceID(ctx context.Context, cluster, address string) (stor
 	case errors.Is(err, sarama.ErrClusterAuthorizationFailed):
 		reason += ": grant this client IdempotentWrite on the cluster"
 	case errors.Is(err, sarama.ErrUnsupportedVersion):
-	case answer == nil && !(hungUp(err) && p.broker.answers(ctx, address)), p.failing.extend(began) < fallbackAfter:
+	case answer == nil && (!hungUp(err) || !p.broker.answers(ctx, address)), p.failing.extend(began) < fallbackAfter:
 		return anonymous, fmt.Errorf("get a producer id: %w", err)
 	}
 	// A deposed term comes here when it is refused, and must not go on unfenced.

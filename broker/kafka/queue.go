@@ -80,7 +80,7 @@ func (q *queue) dropRefused() {
 	for _, o := range q.waiting {
 		switch keyed := o.Key != nil; {
 		case keyed && q.held[string(o.Key)]:
-		case o.verdict != nil && !(keyed && ahead[string(o.Key)]):
+		case o.verdict != nil && (!keyed || !ahead[string(o.Key)]):
 			if o.Refused = o.verdict; keyed {
 				q.held[string(o.Key)] = true
 			}
