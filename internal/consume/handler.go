@@ -72,6 +72,7 @@ type Handler struct {
 	harness *Harness                        // nil outside tailracetest
 	recall  broadcast                       // sends the jobs at the gates back to the first
 	due     wait.Signal                     // parked rows may be due
+	cursor  dueCursor                       // where the search for them starts
 	awaited atomic.Pointer[[]store.Awaited] // the routes that rows wait for, and that it has
 
 	// Statements that many jobs share.

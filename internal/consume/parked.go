@@ -113,7 +113,7 @@ func (f *parkedSource) takeRows(stop context.Context, awaited *store.Awaited) er
 	defer cancel()
 	began, token, locked := time.Now(), rand.Int64(), lastTry.TryLock()
 	runs, err := h.store.Inbox.Take(ctx, h.id.Load(), store.Take{
-		Token: token, For: h.holdTime(), Awaited: awaited, Filter: filter, Keys: keys,
+		Token: token, For: h.holdTime(), Awaited: awaited, Filter: filter, From: h.cursor.from(), Keys: keys,
 		LastTryAt: maxCrashes - 1, LastTry: locked,
 	})
 	h.bookkeeping.release()

@@ -40,11 +40,12 @@ func (c *Consumer) keepPolling(stop context.Context) error {
 // positions, and returns when to look again.
 func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
 	ids, ownIDs := make([]int32, len(c.handlers)), make([]int32, len(c.handlers))
+	from := make([]store.DueFrom, len(c.handlers))
 	for i, h := range c.handlers {
 		if err := h.identify(ctx); err != nil {
 			return 0, err
 		}
-		ids[i], ownIDs[i] = h.id.Load(), h.controlID()
+		ids[i], ownIDs[i], from[i] = h.id.Load(), h.controlID(), h.cursor.pollFrom(time.Now())
 	}
 	began := time.Now()
 	pauses, err := c.store.Controls.Pauses(ctx, ownIDs)
@@ -52,7 +53,7 @@ func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error)
 		return 0, err
 	}
 	ledgers := c.ledgers.list()
-	due, err := c.store.Inbox.NextDue(ctx, ids)
+	due, err := c.store.Inbox.NextDue(ctx, ids, from)
 	if err != nil {
 		return 0, err
 	}
@@ -60,6 +61,7 @@ func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error)
 	for _, h := range c.handlers {
 		h.pause.update(began, pauses[h.controlID()])
 		rows := due[h.id.Load()]
+		h.cursor.advance(rows)
 		if h.noteAwaited(rows.Awaited); rows.In <= 0 {
 			h.due.Send()
 		} else {

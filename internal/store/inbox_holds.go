@@ -36,6 +36,8 @@ type Take struct {
 	// Awaited, if set, takes the rows that wait for this route, and not those that are due.
 	Awaited *Awaited
 	Filter  RouteFilter
+	// From leaves out the rows that were due before it.
+	From DueFrom
 	// Keys bounds the lanes taken.
 	Keys int
 	// A message that LastTryAt processes have died with is taken only if LastTry is
@@ -49,7 +51,7 @@ type Take struct {
 func (in *Inbox) Take(ctx context.Context, handler int32, take Take) (runs [][]*Parked, err error) {
 	const (
 		awaited = never + ` + make_interval(secs => $8::bigint)`
-		isDue   = `due_at BETWEEN coalesce(` + awaited + `, '-infinity') AND coalesce(` + awaited + `, now())`
+		isDue   = `due_at BETWEEN coalesce(` + awaited + `, to_timestamp($11::bigint)) AND coalesce(` + awaited + `, now())`
 		due     = ` FROM {schema}.inbox WHERE handler_id = $1 AND ` + isDue + ` AND ` + passesFilter + ` `
 		crashes = `coalesce(crashes, 0) + (running IS TRUE)::integer`
 	)
@@ -74,7 +76,7 @@ func (in *Inbox) Take(ctx context.Context, handler int32, take Take) (runs [][]*
 				SELECT message_id FROM (SELECT message_id, sum(bytes) OVER (ORDER BY due_at, message_id) - bytes AS before FROM usual) sized
 				WHERE before < $7 UNION ALL SELECT message_id FROM last_try))
 			RETURNING `+parkedColumns), handler, take.Token, take.For.Seconds(), take.Keys, take.LastTryAt, take.LastTry, maxTakeBytes, code,
-			routeNames(take.Filter.Left), routeNames(take.Filter.Taken))
+			routeNames(take.Filter.Left), routeNames(take.Filter.Taken), int64(take.From))
 		if err != nil {
 			return err
 		}
@@ -167,35 +169,46 @@ func (in *Inbox) Release(ctx context.Context, handler int32, holds []Hold) error
 	})
 }
 
+// DueFrom is where a search for due rows starts, in Unix seconds by the server's clock.
+// Zero finds them all, but crosses every dead index entry that an old snapshot keeps.
+type DueFrom int64
+
 // Due is a handler's parked work.
 type Due struct {
-	// In is the time until a row is due, an hour at most.
-	In      time.Duration
+	// In is the time until a row is due, a second at most.
+	In time.Duration
+	// From is where the next search can start. Before it, a row can appear only if the
+	// transaction that makes it due takes over a second, or the server's clock goes back.
+	From    DueFrom
 	Awaited awaitedList
 	// Era comes along, which saves an idle process a statement.
 	Era Era
 }
 
-// NextDue returns the parked work of each handler.
-func (in *Inbox) NextDue(ctx context.Context, handlers []int32) (map[int32]Due, error) {
+// NextDue returns the parked work of each handler, from its element of from. It looks
+// only a second ahead, since each hold that was released leaves dead entries further on.
+func (in *Inbox) NextDue(ctx context.Context, handlers []int32, from []DueFrom) (map[int32]Due, error) {
 	var rows []struct {
 		Handler int32
 		Seconds float64
+		From    DueFrom `db:"due_from"`
 		Awaited awaitedList
 		Era
 	}
 	err := in.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
 		return sqlx.SelectContext(ctx, q, &rows, in.db.sql(`
-			SELECT handler, least(date_part('epoch', due_at - now()), 3600) AS seconds, `+awaitedRoutes+` AS awaited,
+			SELECT handler, least(date_part('epoch', due_at - now()), 1) AS seconds, `+awaitedRoutes+` AS awaited,
+				floor(date_part('epoch', least(due_at, now() - interval '1 second')))::bigint AS due_from,
 				(SELECT coalesce({schema}.server_era(), 0)) AS server,
 				coalesce((SELECT generation FROM {schema}.handler_generations WHERE handler_id = handler), 0) AS generation
-			FROM unnest($1::integer[]) AS handler LEFT JOIN LATERAL (
-				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at IS NOT NULL ORDER BY due_at LIMIT 1) first ON true`),
-			pq.Int32Array(handlers))
+			FROM unnest($1::integer[], $2::bigint[]) AS h (handler, start) LEFT JOIN LATERAL (
+				SELECT due_at FROM {schema}.inbox WHERE handler_id = handler AND due_at BETWEEN to_timestamp(start) AND now() + interval '1 second'
+				ORDER BY due_at LIMIT 1) first ON true`),
+			pq.Int32Array(handlers), pq.GenericArray{A: from})
 	})
 	due := make(map[int32]Due, len(rows))
 	for _, row := range rows {
-		due[row.Handler] = Due{time.Duration(row.Seconds * float64(time.Second)), row.Awaited, row.Era}
+		due[row.Handler] = Due{time.Duration(row.Seconds * float64(time.Second)), row.From, row.Awaited, row.Era}
 	}
 	return due, err
 }
