@@ -13,6 +13,7 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/forwarder"
 	"github.com/tailrace-go/tailrace/lab/testenv"
+	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -33,5 +34,6 @@ func TestPartsThatKeepAConfigPrintNoSecret(t *testing.T) {
 	check(app.New(db, cfg))
 	check(admin.New(db, cfg))
 	check(outbox.New(cfg))
+	check(middleware.NewInbox(db, cfg, middleware.Handler{Name: "h"}))
 	check(amqp.New(config.Config{RabbitMQ: config.RabbitMQ{URL: "amqp://shop:hunter2@127.0.0.1/"}}))
 }

@@ -13,6 +13,7 @@ package middleware
 import (
 	"cmp"
 	"database/sql"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -60,6 +61,9 @@ type Inbox struct {
 	handler *consume.Handler
 	chains  *chains
 }
+
+// Format prints only a name: the fields hold secrets.
+func (*Inbox) Format(f fmt.State, _ rune) { fmt.Fprint(f, "middleware.Inbox") }
 
 // NewInbox returns the inbox of handler, with the timeout and retries of
 // cfg.Handler. It does not connect.
