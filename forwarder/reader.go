@@ -33,9 +33,9 @@ type reader struct {
 	inFlight inFlight
 	flushed  flushed
 
-	timeout  time.Duration // for the next read
-	epoch    string
-	caughtUp bool // the last read, of the main lane alone, found nothing
+	timeout    time.Duration // for the next read
+	epoch      string
+	caughtUpAt time.Time // of the last read, if it was of the main lane alone and found nothing
 
 	watching atomic.Bool
 	swept    atomic.Pointer[sweepable]
@@ -70,7 +70,9 @@ func (r *reader) run(ctx context.Context) error {
 			if found, more, err = r.readInTime(ctx, due); err != nil {
 				return err
 			}
-			r.caughtUp = !found && !more && len(due) == 1 && due[0] == r.lanes.main
+			if r.caughtUpAt = (time.Time{}); !found && !more && len(due) == 1 && due[0] == r.lanes.main {
+				r.caughtUpAt = time.Now()
+			}
 		}
 		if more || len(r.lanes.backlogs) > 0 && r.inFlight.hasRoom(true) {
 			continue
@@ -88,7 +90,8 @@ func (r *reader) run(ctx context.Context) error {
 // isUnchanged reports whether an idle reader can skip its read, which takes several round
 // trips to this one's one: it waits for no event, and no number has been taken since.
 func (r *reader) isUnchanged(ctx context.Context) bool {
-	if !r.caughtUp || len(r.lanes.main.holes.list) > 0 || len(r.pauses) > 0 || len(r.lanes.backlogs) > 0 || r.lanes.resumed != nil || len(r.inFlight.events) > 0 {
+	const longest = 5 * time.Second // only a read notices a table or a privilege that has gone
+	if time.Since(r.caughtUpAt) > longest || len(r.lanes.main.holes.list) > 0 || len(r.pauses) > 0 || len(r.lanes.backlogs) > 0 || r.lanes.resumed != nil || len(r.inFlight.events) > 0 {
 		return false
 	}
 	lastSeq, epoch, err := r.term.store.Outbox.Peek(ctx)
