@@ -18,6 +18,9 @@ const (
 	maxIdleConns = 128
 	// Brokers close a connection after ten idle minutes, load balancers sooner.
 	maxIdleTime = 3 * time.Minute
+	// Beyond spareConns for each broker, they are kept only for extraIdleTime.
+	spareConns    = 4
+	extraIdleTime = 10 * time.Second
 )
 
 type conn struct {
@@ -90,6 +93,25 @@ func (b *Broker) giveBack(c *conn) {
 	}
 	c.idleSince = time.Now()
 	b.idle[c.Addr()] = append(b.idle[c.Addr()], c)
+	if b.trim == nil {
+		b.trim = time.AfterFunc(extraIdleTime, b.trimIdle)
+	}
+}
+
+// trimIdle closes what a burst has left behind.
+func (b *Broker) trimIdle() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.trim = nil
+	for address, idle := range b.idle {
+		for len(idle) > spareConns && time.Since(idle[0].idleSince) >= extraIdleTime {
+			idle[0].close()
+			idle = idle[1:]
+		}
+		if b.idle[address] = idle; len(idle) > spareConns && b.trim == nil {
+			b.trim = time.AfterFunc(extraIdleTime/10, b.trimIdle)
+		}
+	}
 }
 
 func (b *Broker) closeIdle(address string) {
@@ -106,6 +128,9 @@ func (b *Broker) Close() error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.closed = true
+	if b.trim != nil {
+		b.trim.Stop()
+	}
 	for _, conns := range b.idle {
 		for _, c := range conns {
 			c.close()

@@ -28,32 +28,39 @@ const (
 )
 
 // read makes one fetch from a leader, and adds the records to the partitions' queues.
-// It leaves each partition's trouble in its err.
-func (s *session) read(ctx context.Context, address string, partitions []*claim, leaders map[int32]leader, maxWait time.Duration) {
-	request := &sarama.FetchRequest{
-		Version: fetchVersion, MinBytes: 1, MaxWaitTime: int32(maxWait.Milliseconds()), Isolation: sarama.ReadCommitted, SessionEpoch: -1,
-	}
+// It leaves each partition's trouble in its err. With a channel in idleUntil, it waits
+// in the shared poll until there is news or the channel is closed.
+func (s *session) read(
+	ctx context.Context, address string, partitions []*claim, leaders map[int32]leader, maxWait time.Duration, idleUntil <-chan struct{},
+) {
+	f := fetch{topic: s.topic}
 	var asked []*claim
 	for _, p := range partitions {
 		if p.located != leaders[p.id] {
+			idleUntil = nil
 			if p.err = s.locate(ctx, leaders[p.id], p); p.err != nil || p.void {
 				continue
 			}
 			p.located = leaders[p.id]
-			request.MaxWaitTime = 0 // so that its position is marked soon
+			maxWait = 0 // so that its position is marked soon
 		}
-		request.AddBlock(s.topic, p.id, p.next, p.fetchBytes, leaders[p.id].epoch)
-		asked, request.MaxBytes = append(asked, p), max(request.MaxBytes, 4*p.fetchBytes)
+		asked, f.places = append(asked, p), append(f.places, place{partition: p.id, epoch: leaders[p.id].epoch, maxBytes: p.fetchBytes, offset: p.next})
 	}
 	if len(asked) == 0 {
 		return
 	}
 	var response *sarama.FetchResponse
-	err := s.broker.request(ctx, address, func(node *sarama.Broker) (err error) {
-		response, err = node.Fetch(request)
-		return err
-	})
+	var err error
+	if idleUntil == nil {
+		response, err = s.broker.fetchOwn(ctx, address, f, maxWait)
+	} else if response, err = s.broker.fetchShared(ctx, address, f, idleUntil); response == nil && err == nil {
+		return
+	}
+	hasNews := err != nil || f.hasNews(response)
 	for _, p := range asked {
+		if hasNews {
+			p.lastNews = time.Now()
+		}
 		if p.err = err; err == nil {
 			p.err = s.receive(p, response)
 		}

@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/broker/kafkaclient"
@@ -23,11 +24,13 @@ type Broker struct {
 	cfg    config.Kafka
 	log    *slog.Logger
 	client *kafkaclient.Client
+	polls  sharedPolls
 
 	mu     sync.Mutex
 	idle   map[string][]*conn // by address
 	known  []string           // addresses to ask for metadata, the likeliest first
 	routes map[string]*route  // by topic
+	trim   *time.Timer        // nil unless trimIdle is due
 	closed bool
 }
 
@@ -47,7 +50,7 @@ func New(cfg config.Config) (*Broker, error) {
 		return nil, err
 	}
 	return &Broker{
-		cfg: cfg.Kafka, log: cfg.Logger, client: client,
+		cfg: cfg.Kafka, log: cfg.Logger, client: client, polls: sharedPolls{byAddress: map[string]*sharedPoll{}},
 		known: cfg.Kafka.Brokers, idle: map[string][]*conn{}, routes: map[string]*route{},
 	}, nil
 }

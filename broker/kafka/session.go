@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -50,6 +51,7 @@ type session struct {
 	requests   sync.WaitGroup
 	busy       map[string]bool // by leader
 
+	moved      chan struct{} // closed and replaced when a leader changes
 	refreshing bool
 	refreshAt  time.Time
 	start      startOffsets
@@ -75,11 +77,13 @@ type claim struct {
 	located    leader // whose log the cursor was last found in
 	void       bool   // the log is no longer the one that was read
 	fetchBytes int32
+	lastNews   time.Time
 	err        error
 }
 
 func newSession(m *member, group sarama.ConsumerGroupSession, committed map[int32]kafkaclient.Commit) *session {
 	s := &session{member: m, group: group, room: wait.NewSignal(), finished: make(chan func()), busy: map[string]bool{}}
+	s.moved = make(chan struct{})
 	s.work, s.endWork = context.WithCancel(m.life)
 	for id, commit := range committed {
 		s.partitions = append(s.partitions, &claim{
@@ -187,7 +191,7 @@ func (s *session) startRequests(ctx context.Context) {
 			continue
 		}
 		if maxWait[address] == 0 {
-			maxWait[address] = min(longPoll, s.broker.cfg.Timeout/4)
+			maxWait[address] = s.broker.longPoll()
 		}
 		if p.queue.HasRoom() {
 			if !p.fullSince.IsZero() && now.Sub(p.fullSince) > recheckAfter {
@@ -205,15 +209,27 @@ func (s *session) startRequests(ctx context.Context) {
 	}
 	for address, partitions := range ready {
 		s.busy[address] = true
+		idleUntil := s.idleUntil(address, partitions)
 		leaders := map[int32]leader{}
 		for _, p := range partitions {
 			p.inRequest, leaders[p.id] = true, p.leader
 		}
 		s.async(ctx, func() func() {
-			s.read(ctx, address, partitions, leaders, maxWait[address])
+			s.read(ctx, address, partitions, leaders, maxWait[address], idleUntil)
 			return func() { s.endRequest(address, partitions) }
 		})
 	}
+}
+
+// idleUntil is nil unless the request may wait for news without end. A partition of
+// the same leader that is not in it would not be read for that long.
+func (s *session) idleUntil(address string, asked []*claim) <-chan struct{} {
+	for _, p := range s.partitions {
+		if p.leader.address == address && (!slices.Contains(asked, p) || time.Since(p.lastNews) < idleAfter) {
+			return nil
+		}
+	}
+	return s.moved
 }
 
 func (s *session) endRequest(address string, partitions []*claim) {
@@ -243,13 +259,19 @@ func (s *session) setLeaders(metadata *sarama.MetadataResponse, err error) {
 		s.warn(err)
 		return
 	}
+	if slices.ContainsFunc(s.partitions, func(p *claim) bool { return p.leader != leaders[p.id] }) {
+		close(s.moved)
+		s.moved = make(chan struct{})
+	}
 	for _, p := range s.partitions {
 		if p.leader = leaders[p.id]; p.leader.address == "" {
 			s.warn(fmt.Errorf("partition %d has no leader", p.id))
 		}
 	}
 	if !slices.ContainsFunc(s.partitions, func(p *claim) bool { return p.leader.address == "" }) {
-		s.refreshAt = time.Now().Add(s.broker.cfg.MetadataRefresh)
+		// Sessions that asked at the same moment would each take a connection.
+		every := s.broker.cfg.MetadataRefresh
+		s.refreshAt = time.Now().Add(every - rand.N(every/2))
 	}
 }
 
@@ -257,27 +279,4 @@ func (s *session) warn(err error) {
 	if s.group.Context().Err() == nil {
 		s.log.Error("", err, nil)
 	}
-}
-
-type leader struct {
-	address string // "" for none
-	epoch   int32
-	topicID string
-}
-
-// leadersOf has an entry for each partition of the metadata's one topic.
-func leadersOf(metadata *sarama.MetadataResponse) (map[int32]leader, error) {
-	leaders := map[int32]leader{}
-	for _, topic := range metadata.Topics {
-		if topic.Err != sarama.ErrNoError {
-			return nil, kafkaclient.Explain(topic.Err)
-		}
-		for _, p := range topic.Partitions {
-			leaders[p.ID] = leader{}
-			if i := slices.IndexFunc(metadata.Brokers, func(n *sarama.Broker) bool { return n.ID() == p.Leader }); i >= 0 {
-				leaders[p.ID] = leader{metadata.Brokers[i].Addr(), p.LeaderEpoch, topicIDOf(metadata)}
-			}
-		}
-	}
-	return leaders, nil
 }

@@ -77,6 +77,7 @@ func (s *subscriber) join(m *member) error {
 	sockets, closeSockets := wait.Linger(ctx, leaveGrace)
 	defer closeSockets()
 	cfg := s.saramaConfig(sockets)
+	m.sockets = kafkaclient.TrackSockets(cfg)
 	cfg.Consumer.Group.Rebalance.GroupStrategies = []sarama.BalanceStrategy{byDatabase{sarama.NewBalanceStrategyRange(), m.log.log}}
 	if m.scheduler.StoresPositions() {
 		ledger := m.openLedger(ctx)
@@ -130,6 +131,7 @@ type member struct {
 
 	serverEra int64 // that of its database, as it has told the group
 	leave     context.CancelFunc
+	sockets   *kafkaclient.Sockets
 
 	session sync.WaitGroup
 	// Retries are paced here: watermill-kafka and sarama both retry without a pause.
@@ -157,6 +159,7 @@ func (m *member) pace() {
 // Setup takes the claims away from sarama, whose own consumers bound their read-ahead
 // by count and not by bytes, and end the whole session when one partition has no leader.
 func (m *member) Setup(group sarama.ConsumerGroupSession) error {
+	m.sockets.CloseSeed()
 	assigned := group.Claims()[m.topic]
 	committed, err := m.broker.client.Committed(group.Context(), m.spec.Group, m.topic, assigned)
 	if err != nil {

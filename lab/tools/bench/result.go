@@ -40,11 +40,15 @@ const (
 	overLimit     metric = "calls over the limit (429)"
 	fullSpeed     metric = "to 80% of full speed, s"
 	repeatedCalls metric = "repeated calls"
+	roundTrips    metric = "database round trips/s"
+	databaseConns metric = "database connections"
+	kafkaConns    metric = "Kafka connections"
 )
 
 var metrics = []metric{
 	rate, p50, p99, ownCPU, postgresCPU, memory,
 	seconds, longestWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
+	roundTrips, databaseConns, kafkaConns,
 }
 
 func (s sample) value(m metric) float64 {
