@@ -69,8 +69,10 @@ func TestForwarderFollowsDebeziumAndNotesALostSlot(t *testing.T) {
 
 	r.publish(r.app(r.as(migrations.Publisher)), "steps", step{Key: "a"})
 	testenv.Eventually(t, "the confirmed event to move", func() bool {
-		r.exec(store.ConnectorHeartbeat) // and then confirm it, as a connector does
-		r.exec(`SELECT pg_replication_slot_advance('` + slot + `', pg_current_wal_lsn())`)
+		// As a connector does: its heartbeat notes the slot, and it confirms what came before.
+		position := testenv.Value[string](t, r.root, store.ConnectorHeartbeat)
+		r.exec(store.NotingHeartbeat(cfg.Schema))
+		r.exec(`SELECT pg_replication_slot_advance('` + slot + `', '` + position + `')`)
 		return testenv.Value[bool](t, r.root, countEvents, "PUBLISHED", 1)
 	})
 	r.exec(`SELECT pg_drop_replication_slot('` + slot + `')`)
