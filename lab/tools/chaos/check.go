@@ -8,8 +8,10 @@ import (
 // history is all that happened in a run.
 type history struct {
 	ledger []entry
-	// records has each partition's records in the order of their offsets.
+	// records are in the order of their sending, and so of their offsets.
 	records []record
+	// grown has a topic for each partition that was added.
+	grown []string
 	// effects has the events that each handler applied, in that order.
 	effects map[string][]int64
 }
@@ -34,6 +36,8 @@ type tally struct {
 	reordered int
 	// twice counts each further application of an event.
 	twice int
+	// stale counts the keys whose last record is not their newest event.
+	stale int
 	// examples has the first violation of each kind.
 	examples []string
 }
@@ -44,7 +48,7 @@ func (t *tally) note(counter *int, format string, args ...any) {
 	}
 }
 
-func (t tally) violations() int { return t.lost + t.phantom + t.reordered + t.twice }
+func (t tally) violations() int { return t.lost + t.phantom + t.reordered + t.twice + t.stale }
 
 // verdict is the checker's result.
 type verdict struct {
@@ -52,14 +56,16 @@ type verdict struct {
 	handlers map[string]tally
 	// echoes is for the events that the ordinary handler published.
 	echoes tally
-	// repeats are further copies of a record, with its id. The promises allow them.
+	// repeats are further copies of a record, with its id.
 	repeats int
+	// moves counts the times that a key went on in another partition.
+	moves int
 }
 
 func (v verdict) total() (sum tally) {
 	add := func(t tally) {
 		sum.lost, sum.phantom = sum.lost+t.lost, sum.phantom+t.phantom
-		sum.reordered, sum.twice = sum.reordered+t.reordered, sum.twice+t.twice
+		sum.reordered, sum.twice, sum.stale = sum.reordered+t.reordered, sum.twice+t.twice, sum.stale+t.stale
 	}
 	add(v.broker)
 	add(v.echoes)
@@ -75,17 +81,26 @@ type lane struct {
 	key   int32
 }
 
+// trail is what the broker holds of a lane.
+type trail struct {
+	partition    int32
+	moves        int
+	newest, last int64
+}
+
 func check(h history) verdict {
 	v := verdict{handlers: map[string]tally{}}
 	type identity struct {
 		id string
 		n  int64
 	}
-	copies, homes := make(map[identity]bool, len(h.records)), map[lane]int32{}
+	copies, trails := make(map[identity]bool, len(h.records)), map[lane]*trail{}
 	var written, echoed []int64
 	for _, rec := range h.records {
 		if copies[identity{rec.id, rec.N}] {
-			v.repeats++
+			if v.repeats++; trails[lane{rec.topic, rec.Key}] != nil {
+				trails[lane{rec.topic, rec.Key}].last = rec.N
+			}
 			continue
 		}
 		copies[identity{rec.id, rec.N}] = true
@@ -97,13 +112,24 @@ func check(h history) verdict {
 			t.note(&t.phantom, "record %s on %s matches no event", rec.id, rec.topic)
 			continue
 		}
-		// Two partitions have no order between them.
-		if home, known := homes[lane{rec.topic, rec.Key}]; !known {
-			homes[lane{rec.topic, rec.Key}] = rec.partition
-		} else if home != rec.partition {
-			t.note(&t.reordered, "%s of %s is in partitions %d and %d", rec.key(), rec.topic, home, rec.partition)
+		in := trails[lane{rec.topic, rec.Key}]
+		if in == nil {
+			in = &trail{partition: rec.partition}
+			trails[lane{rec.topic, rec.Key}] = in
 		}
+		// Two partitions have no order between them. Where the topic grew, the handlers' effects tell.
+		if in.partition != rec.partition {
+			if v.moves, in.moves = v.moves+1, in.moves+1; in.moves > growthsOf(h.grown, rec.topic) {
+				t.note(&t.reordered, "%s of %s is in partitions %d and %d", rec.key(), rec.topic, in.partition, rec.partition)
+			}
+		}
+		in.partition, in.newest, in.last = rec.partition, max(in.newest, rec.N), rec.N
 		*arrived = append(*arrived, rec.N)
+	}
+	for key, in := range trails {
+		if in.last != in.newest {
+			v.broker.note(&v.broker.stale, "key %d of %s ends on event %d, and not on %d", key.key, key.topic, in.last, in.newest)
+		}
 	}
 	v.broker.audit(h.ledger, []string{topicBulk, topicShared}, written)
 	v.echoes.audit(h.ledger, reads[handlerOrdinary], echoed)

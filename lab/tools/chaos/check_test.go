@@ -47,8 +47,10 @@ func TestTheCheckerCountsEachKindOfHarm(t *testing.T) {
 		want    tally
 		repeats int
 	}{
-		"nothing":                      {change: func(*history) {}},
-		"a repeat after a newer event": {change: func(h *history) { h.put(topicShared, 0, 1, 3, 0, 1, 4) }, repeats: 2},
+		"nothing":                             {change: func(*history) {}},
+		"a repeat after a newer event":        {change: func(h *history) { h.put(topicShared, 0, 1, 3, 1, 3, 4) }, repeats: 2},
+		"a key that ends on a repeat":         {change: func(h *history) { h.put(topicShared, 0, 1, 3, 0, 1, 4) }, want: tally{stale: 1}, repeats: 2},
+		"a key that moves as its topic grows": {change: func(h *history) { h.last().partition, h.grown = 1, []string{topicEchoes} }},
 
 		"a missing record":           {change: func(h *history) { h.put(topicShared, 0, 3, 4) }, want: tally{lost: 1}},
 		"an empty broker":            {change: func(h *history) { h.records = nil }, want: tally{lost: 9}},
@@ -60,6 +62,10 @@ func TestTheCheckerCountsEachKindOfHarm(t *testing.T) {
 		"swapped records":            {change: func(h *history) { h.put(topicShared, 1, 0, 3, 4) }, want: tally{reordered: 1}},
 		"a swap that a repeat hides": {change: func(h *history) { h.put(topicShared, 1, 0, 1, 3, 4) }, want: tally{reordered: 1}, repeats: 1},
 		"a key in two partitions":    {change: func(h *history) { h.last().partition = 1 }, want: tally{reordered: 1}},
+
+		"a key that moves back": {
+			change: func(h *history) { h.records[len(h.records)-2].partition, h.grown = 1, []string{topicEchoes} }, want: tally{reordered: 1},
+		},
 
 		"a missing effect":       {change: func(h *history) { h.effects[handlerBatch] = []int64{0, 1, 3, 4} }, want: tally{lost: 1}},
 		"an idle handler":        {change: func(h *history) { delete(h.effects, handlerConcurrent) }, want: tally{lost: 4}},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jmoiron/sqlx"
 	"github.com/lib/pq"
@@ -15,7 +16,7 @@ import (
 )
 
 func (r *rig) readHistory(ctx context.Context) (h history, err error) {
-	h.ledger = r.ledger.snapshot()
+	h.ledger, h.grown = r.ledger.snapshot(), r.grown
 	if h.effects, err = readEffects(ctx, r.db, "0"); err != nil {
 		return h, fmt.Errorf("read the handlers' effects: %w", err)
 	}
@@ -60,6 +61,7 @@ func (r *rig) readBroker(ctx context.Context) (records []record, err error) {
 		return nil, err
 	}
 	defer client.Close()
+	var all []*kgo.Record
 	for left > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
@@ -67,11 +69,33 @@ func (r *rig) readBroker(ctx context.Context) (records []record, err error) {
 		}
 		fetches.EachRecord(func(got *kgo.Record) {
 			if got.Offset < ends[got.Topic][got.Partition].Offset {
-				records, left = append(records, recordOf(got)), left-1
+				all, left = append(all, got), left-1
 			}
 		})
 	}
+	for _, got := range inOrderOfSending(all) {
+		records = append(records, recordOf(got))
+	}
 	return records, nil
+}
+
+// inOrderOfSending merges the partitions by their records' times, and keeps each
+// partition's own order. All forwarders share this machine's clock.
+func inOrderOfSending(records []*kgo.Record) []*kgo.Record {
+	type partition struct {
+		topic string
+		id    int32
+	}
+	latest := map[partition]time.Time{}
+	for _, got := range records {
+		in := partition{got.Topic, got.Partition}
+		if got.Timestamp.Before(latest[in]) {
+			got.Timestamp = latest[in]
+		}
+		latest[in] = got.Timestamp
+	}
+	slices.SortStableFunc(records, func(a, b *kgo.Record) int { return a.Timestamp.Compare(b.Timestamp) })
+	return records
 }
 
 func recordOf(got *kgo.Record) record {

@@ -48,6 +48,7 @@ type rig struct {
 	applied         progress
 	injected        atomic.Int64
 	replayed        int
+	grown           []string // a topic for each partition that was added
 	longestRecovery time.Duration
 }
 

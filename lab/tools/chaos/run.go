@@ -115,7 +115,10 @@ func (r *rig) torment(ctx context.Context) error {
 			}
 		}
 		if r.injected.Load() >= int64(r.faults) && r.ledger.events() >= r.events {
-			return nil
+			return r.awaitSwitches(ctx)
+		}
+		if err := r.grow(ctx); err != nil {
+			return err
 		}
 		if err := pauses.during(ctx, r, plan.round); err != nil {
 			return err

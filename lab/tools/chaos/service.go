@@ -21,6 +21,7 @@ import (
 const (
 	leaseTTL        = 2 * time.Second
 	kafkaTimeout    = 2 * time.Second
+	metadataRefresh = 3 * time.Second
 	sessionTimeout  = 4 * time.Second
 	handlerTimeout  = 3 * time.Second
 	shutdownTimeout = 12 * time.Second
@@ -43,7 +44,7 @@ type service struct {
 func (s service) config() config.Config {
 	cfg := config.Config{
 		DatabaseURL: s.DatabaseURL, Service: "chaos", Roles: []config.Role{s.Role}, Source: s.Source, ShutdownTimeout: shutdownTimeout,
-		Kafka:     config.Kafka{Timeout: kafkaTimeout, SessionTimeout: sessionTimeout},
+		Kafka:     config.Kafka{Timeout: kafkaTimeout, SessionTimeout: sessionTimeout, MetadataRefresh: metadataRefresh},
 		Forwarder: config.Forwarder{LeaseTTL: leaseTTL},
 		Handler: config.Handler{
 			Timeout: handlerTimeout,
