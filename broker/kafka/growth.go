@@ -218,7 +218,8 @@ func (g *growth) switchOver(ctx context.Context, ready func() error) error {
 	if *w.placement.Load() != g.from {
 		return errNotYet
 	}
-	if slices.ContainsFunc(w.partitions, (*partitionWriter).unresolved) {
+	// The tail can keep earlier terms' events that were moved long ago. The outbox tells of those.
+	if slices.ContainsFunc(w.partitions, func(p *partitionWriter) bool { return p.unresolved(w.producer.ledger.InheritedSeq) }) {
 		return g.waitFor(ctx, "a send whose answer was lost to be completed")
 	}
 	if w.moved != nil {

@@ -124,6 +124,34 @@ func TestKilledForwardersSendsAreFoundThoughTheTopicHasGrown(t *testing.T) {
 	s.sentOnce(30)
 }
 
+func TestLostBatchIsAckedWholeBeforeItsKeysMove(t *testing.T) {
+	t.Parallel()
+	s, stop := newGrowingSender(t, testenv.FakeKafka(t))
+	require.NoError(t, stop())
+	probed, resumed := make(chan struct{}), make(chan struct{})
+	resume := sync.OnceFunc(func() { close(resumed) })
+	defer resume()
+	sends := 0
+	s.forwardVia(s.cfg.DatabaseURL, func(send func() error) error {
+		switch sends++; sends {
+		case 2:
+			s.cluster.Fake.Fault(kfake.Fault{Keys: only(kmsg.Produce), Err: kerr.RequestTimedOut}) // it appends all the same
+		case 4: // the third was the probe
+			close(probed)
+			<-resumed
+		}
+		return send()
+	})
+	s.partitionsOf(21, 21)
+	s.publish(10, 22, 40)
+	next(t, probed)
+	s.cluster.AddPartitions(t, s.topic, 3)
+	testenv.Until(t, s.db, `SELECT partitions = 3 OR grown_to = 3 FROM tailrace.topics`)
+	resume()
+	s.uses(3)
+	s.sentOnce(40)
+}
+
 func TestEventsSentWhileAGroupCatchesUpMustBeReadToo(t *testing.T) {
 	t.Parallel()
 	s, _ := newGrowingSender(t, testenv.FakeKafka(t))

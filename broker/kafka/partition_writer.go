@@ -51,8 +51,11 @@ func (p *partitionWriter) giveUp(why error, needsNewID bool) {
 	p.doubt, p.fenced, p.spent = nil, false, spentIdentity{p.producer, why, needsNewID}
 }
 
-// unresolved reports whether the log may hold events that have yet to be acked.
-func (p *partitionWriter) unresolved() bool { return p.doubt != nil || p.spent.why != nil }
+// unresolved reports whether the log may hold events, numbered above a point, that
+// have yet to be acked. A probe finds a whole lost batch, and acks only one event of it.
+func (p *partitionWriter) unresolved(above int64) bool {
+	return p.doubt != nil || p.spent.why != nil || !p.tail.isEmpty() && p.tail.highest > above
+}
 
 func (p *partitionWriter) newBatch(records []*outgoing) *batch {
 	b := &batch{partition: p.id, producer: p.producer, sequence: p.sequence, records: records}

@@ -98,8 +98,9 @@ func check(h history) verdict {
 	var written, echoed []int64
 	for _, rec := range h.records {
 		if copies[identity{rec.id, rec.N}] {
-			if v.repeats++; trails[lane{rec.topic, rec.Key}] != nil {
-				trails[lane{rec.topic, rec.Key}].last = rec.N
+			v.broker.note(&v.repeats, "event %d came again, in partition %d of %s", rec.N, rec.partition, rec.topic)
+			if in := trails[lane{rec.topic, rec.Key}]; in != nil {
+				in.last = rec.N
 			}
 			continue
 		}
