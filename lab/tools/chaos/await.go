@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/jmoiron/sqlx"
+
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/wait"
@@ -18,6 +20,8 @@ const (
 	pollPause = 200 * time.Millisecond
 	// usualPatience is how long the system may make no progress with nothing broken.
 	usualPatience = 90 * time.Second
+	// usualRestAfter is how long the writers go on while the rig waits for the handlers.
+	usualRestAfter = 10 * time.Second
 )
 
 var errStalled = errors.New("the system has stalled")
@@ -86,10 +90,10 @@ func newProgress() progress {
 
 func (r *rig) followEffects(ctx context.Context) error {
 	var xmin string
-	if err := r.db.GetContext(ctx, &xmin, `SELECT pg_snapshot_xmin(pg_current_snapshot())::text`); err != nil {
+	if err := r.consuming.db.GetContext(ctx, &xmin, `SELECT pg_snapshot_xmin(pg_current_snapshot())::text`); err != nil {
 		return err
 	}
-	effects, err := readEffects(ctx, r.db, r.applied.since)
+	effects, err := readEffects(ctx, r.consuming.db, r.applied.since)
 	if err != nil {
 		return err
 	}
@@ -104,7 +108,7 @@ func (r *rig) followEffects(ctx context.Context) error {
 
 // replayDeadLetters does an operator's part, so that held keys flow again.
 func (r *rig) replayDeadLetters(ctx context.Context) error {
-	result, err := r.operator.Replay(ctx, admin.Filter{State: admin.StateDead}, admin.Change{Actor: "chaos"})
+	result, err := r.consuming.operator.Replay(ctx, admin.Filter{State: admin.StateDead}, admin.Change{Actor: "chaos"})
 	r.replayed += result.Changed
 	return err
 }
@@ -126,7 +130,7 @@ func (r *rig) awaitFlow(ctx context.Context) error {
 // that takes long the writers pause, or on a machine too slow for their rate each
 // round would leave a larger backlog than the last.
 func (r *rig) catchUp(ctx context.Context) error {
-	r.writers.restFrom(time.Now().Add(10 * time.Second))
+	r.writers.restFrom(time.Now().Add(r.restAfter))
 	defer r.writers.restFrom(time.Time{})
 	entries, owed := r.ledger.snapshot(), map[string][]int64{}
 	for handler, topics := range reads {
@@ -165,14 +169,16 @@ func (r *rig) awaitStream(ctx context.Context) error {
 	if r.source != config.SourceCDC {
 		return nil
 	}
-	return r.awaitCount(ctx, "exactly one replication slot", `SELECT abs(count(*) - 1) FROM pg_replication_slots`)
+	return r.awaitCount(ctx, r.db, "exactly one replication slot", `SELECT abs(count(*) - 1) FROM pg_replication_slots`)
 }
 
 // awaitRest waits until nothing is on its way, so that no repeat is left to do harm
 // after the check.
 func (r *rig) awaitRest(ctx context.Context) error {
-	if err := r.awaitCount(ctx, "the outbox to empty", `SELECT count(*) FROM tailrace.outbox_events`); err != nil {
-		return err
+	for _, d := range []*database{r.database, r.consuming} {
+		if err := r.awaitCount(ctx, d.db, "the "+d.name+"' outbox to empty", `SELECT count(*) FROM tailrace.outbox_events`); err != nil {
+			return err
+		}
 	}
 	err := r.await(ctx, "the consumers to commit their offsets", func(ctx context.Context) (left int, err error) {
 		groups, err := r.cluster.Lag(ctx)
@@ -185,12 +191,12 @@ func (r *rig) awaitRest(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.awaitCount(ctx, "the parked messages", `SELECT count(*) FROM tailrace.inbox WHERE resolved_at IS NULL`)
+	return r.awaitCount(ctx, r.consuming.db, "the parked messages", `SELECT count(*) FROM tailrace.inbox WHERE resolved_at IS NULL`)
 }
 
-func (r *rig) awaitCount(ctx context.Context, what, query string) error {
+func (r *rig) awaitCount(ctx context.Context, db *sqlx.DB, what, query string, args ...any) error {
 	return r.await(ctx, what, func(ctx context.Context) (left int, err error) {
-		err = r.db.GetContext(ctx, &left, query)
+		err = db.GetContext(ctx, &left, query, args...)
 		return left, err
 	})
 }

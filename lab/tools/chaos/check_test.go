@@ -75,6 +75,14 @@ func TestTheCheckerCountsEachKindOfHarm(t *testing.T) {
 		"a doubled effect":       {change: func(h *history) { h.effects[handlerOrdinary] = []int64{0, 1, 0, 3, 4} }, want: tally{twice: 1}},
 
 		"a handler's event missing": {change: func(h *history) { h.put(topicEchoes, 0, 1, 3) }, want: tally{lost: 1}},
+		"a handler's event whose commit was lost": {change: func(h *history) {
+			h.put(topicEchoes, 0, 1, 3, 4, 4)
+			h.last().id = "undone"
+			h.records = withoutUndone(h.records, map[string]bool{"undone": true})
+		}},
+		"a lost commit that is never made again": {
+			change: func(h *history) { h.records = withoutUndone(h.records, map[string]bool{topicEchoes + "4": true}) }, want: tally{lost: 1},
+		},
 		"a handler's event published twice": {
 			change: func(h *history) { h.put(topicEchoes, 0, 1, 3, 4, 4); h.last().id = "another" }, want: tally{twice: 1},
 		},
@@ -123,6 +131,7 @@ func TestBadFlagsAreRefusedByName(t *testing.T) {
 	for want, args := range map[string][]string{
 		"polling or cdc":                {"-source", "debezium"},
 		"cursor, leader-acks, no-dedup": {"-sabotage", "fire"},
+		"failover, restore":             {"-only", "deploy,flood"},
 		"above zero":                    {"-rate", "0"},
 		`"100" is not a flag`:           {"100"},
 	} {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/outbox"
 )
 
 const (
@@ -22,13 +23,14 @@ const (
 	callsPerSecond = 500
 )
 
-// addCaller gives a the handler that has every control. It stores what its provider answers.
-func addCaller(a *app.App, extra []app.HandlerOption) {
+// callerRoute is for the handler that has every control. It stores what its provider answers.
+func callerRoute() func(outbox.Definition[step]) app.HandlerOption {
 	caller := &fickle{name: handlerCaller, stubbornEvery: 521}
-	a.Handle(caller.name, append(extra, app.Concurrency(4), app.MaxInFlight(6), app.RateLimit(callsPerSecond, time.Second),
-		app.OnCallThen(stepsOn(topicShared), callProvider, func(ctx context.Context, tx *app.Tx, _ step, answer int64) error {
+	return func(kind outbox.Definition[step]) app.HandlerOption {
+		return app.OnCallThen(kind, callProvider, func(ctx context.Context, tx *app.Tx, _ step, answer int64) error {
 			return caller.apply(ctx, tx, answer)
-		}))...)
+		})
+	}
 }
 
 func callProvider(_ context.Context, _ string, s step) (answer int64, err error) {
@@ -60,14 +62,14 @@ func (p *pauser) during(ctx context.Context, r *rig, round func(context.Context,
 	} else {
 		r.say("pausing the %s handler for this round", handler)
 	}
-	if _, err := r.operator.Pause(ctx, handler, lasts, change); err != nil {
+	if _, err := r.consuming.operator.Pause(ctx, handler, lasts, change); err != nil {
 		return err
 	}
 	if err := round(ctx, r); err != nil || lasts > 0 {
 		return err
 	}
 	return r.await(ctx, "the resume", func(ctx context.Context) (int, error) {
-		_, err := r.operator.Resume(ctx, handler, change)
+		_, err := r.consuming.operator.Resume(ctx, handler, change)
 		return 0, err
 	})
 }

@@ -14,7 +14,6 @@ const (
 	// topicEchoes has what the ordinary handler publishes, one for each message.
 	topicEchoes = "echoes"
 
-	eventType     = "Step"
 	aggregateType = "key"
 )
 
@@ -30,8 +29,11 @@ type step struct {
 
 func (s step) key() string { return "key-" + strconv.Itoa(int(s.Key)) }
 
-func stepsOn(topic string) outbox.Definition[step] {
-	return outbox.Define(topic, eventType, outbox.KeyedBy(aggregateType, step.key))
+// eventTypeOf is the type that a version of the consumers adds to topicShared.
+func eventTypeOf(version int) string { return "Step" + strconv.Itoa(version) }
+
+func stepsOn(topic string, version int) outbox.Definition[step] {
+	return outbox.Define(topic, eventTypeOf(version), outbox.KeyedBy(aggregateType, step.key))
 }
 
 const (
@@ -49,10 +51,10 @@ var reads = map[string][]string{
 	handlerBatch:      {topicBulk, topicShared},
 }
 
-// tables are the rig's own. Nothing in them is unique by event, so a second
-// application shows as a second entry.
-const tables = `
-	CREATE TABLE ledger (transaction bigint PRIMARY KEY, committed boolean NOT NULL);
+const ledgerTable = `CREATE TABLE ledger (transaction bigint PRIMARY KEY, committed boolean NOT NULL)`
+
+// Nothing in effectsTable is unique by event, so a second application shows as a second entry.
+const effectsTable = `
 	CREATE TABLE effects (
 		id      bigserial PRIMARY KEY,
 		xid     xid8 NOT NULL DEFAULT pg_current_xact_id(),

@@ -61,9 +61,7 @@ func brokerFaults(id int, b *servers.KafkaNode) []fault {
 }
 
 func (r *rig) databaseFaults() []fault {
-	pg := r.postgres
-	crash := outage("PostgreSQL: crash", pg.Crash, pg.Start)
-	return append(linkFaults("the writers' link to PostgreSQL", r.writersLink), crash, crash, between("PostgreSQL: freeze", pg.Freeze, pg.Thaw))
+	return append(linkFaults("the writers' link to PostgreSQL", r.writersLink), r.outages()...)
 }
 
 // deck deals every kind of fault once before it deals any again.
@@ -84,9 +82,27 @@ func (d *deck) next(dice *rand.Rand, cards int) int {
 type schedule struct {
 	dice                                  *rand.Rand
 	forwarder, consumer, broker, database deck
+	consuming, changes                    deck
+	pauses                                pauser
+	rounds, changed                       int
 }
 
-// round injects four faults, and returns when all are mended. Only one of them is
+// next makes a round or a change, whichever is due, and waits for the recovery.
+func (s *schedule) next(ctx context.Context, r *rig) error {
+	if len(r.only) > 0 || s.changed < s.rounds*changesPerRound {
+		return s.change(ctx, r)
+	}
+	s.rounds++
+	if err := r.grow(ctx); err != nil {
+		return err
+	}
+	if err := s.pauses.during(ctx, r, s.round); err != nil {
+		return err
+	}
+	return r.recover(ctx)
+}
+
+// round injects five faults, and returns when all are mended. Only one of them is
 // a broker's, since Kafka promises to survive no more.
 func (s *schedule) round(ctx context.Context, r *rig) error {
 	active, err := r.activeForwarder(ctx)
@@ -100,6 +116,7 @@ func (s *schedule) round(ctx context.Context, r *rig) error {
 		s.consumer.deal(s.dice, nodeFaults(r.consumers[s.dice.IntN(len(r.consumers))])),
 		s.broker.deal(s.dice, brokerFaults(id, r.kafka.Node(id))),
 		s.database.deal(s.dice, r.databaseFaults()),
+		s.consuming.deal(s.dice, r.consuming.outages()),
 	} {
 		delay := time.Duration(s.dice.Int64N(int64(stagger)))
 		length := shortestFault + time.Duration(s.dice.Int64N(int64(longestFault-shortestFault)))

@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 )
 
 // maxGrowths keeps a long run's partitions few enough for its brokers.
 const maxGrowths = 6
+
+// growing has the topics that the writers publish to.
+var growing = []string{topicBulk, topicShared}
 
 // grow adds a partition to each topic in turn. It comes just before a round, so that
 // the forwarder's wait to use the partition runs into the faults.
@@ -18,8 +19,7 @@ func (r *rig) grow(ctx context.Context) error {
 	if len(r.grown) == maxGrowths {
 		return nil
 	}
-	topics := slices.Sorted(maps.Keys(partitions))
-	topic := topics[len(r.grown)%len(topics)]
+	topic := growing[len(r.grown)%len(growing)]
 	r.grown = append(r.grown, topic)
 	total := int(partitions[topic]) + growthsOf(r.grown, topic)
 	r.say("topic %s grows to %d partitions", topic, total)
@@ -42,11 +42,11 @@ func growthsOf(grown []string, topic string) (n int) {
 // awaitSwitches waits until the forwarder uses every partition. Like catchUp, it lets
 // the writers rest if the handlers cannot keep up with them.
 func (r *rig) awaitSwitches(ctx context.Context) error {
-	r.writers.restFrom(time.Now().Add(10 * time.Second))
+	r.writers.restFrom(time.Now().Add(r.restAfter))
 	defer r.writers.restFrom(time.Time{})
 	total := len(r.grown)
-	for _, count := range partitions {
-		total += int(count)
+	for _, topic := range growing {
+		total += int(partitions[topic])
 	}
-	return r.awaitCount(ctx, "the new partitions to be used", fmt.Sprintf(`SELECT %d - sum(partitions) FROM tailrace.topics`, total))
+	return r.awaitCount(ctx, r.db, "the new partitions to be used", fmt.Sprintf(`SELECT %d - sum(partitions) FROM tailrace.topics`, total))
 }

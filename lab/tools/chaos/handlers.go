@@ -11,6 +11,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/middleware"
+	"github.com/tailrace-go/tailrace/outbox"
 )
 
 // stubbornFor outlasts the quick attempts and the halving of a batch, so that the
@@ -19,31 +20,43 @@ const stubbornFor = 500 * time.Millisecond
 
 var errRandom = errors.New("a random failure")
 
-// addHandlers gives a the four kinds of handler.
-func addHandlers(a *app.App, extra ...app.HandlerOption) {
-	addCaller(a, extra)
-	ordinary := &fickle{name: handlerOrdinary, stubbornEvery: 503}
-	a.Handle(ordinary.name, append(extra, app.On(stepsOn(topicShared), func(ctx context.Context, tx *app.Tx, s step) error {
-		if err := tx.Publish(ctx, stepsOn(topicEchoes).New(s)); err != nil {
-			return err
+// addHandlers gives a the four kinds of handler, with the routes of a version.
+func addHandlers(a *app.App, version int, extra ...app.HandlerOption) {
+	handle := func(name string, route func(outbox.Definition[step]) app.HandlerOption, options ...app.HandlerOption) {
+		for v := range version + 1 {
+			options = append(options, route(stepsOn(topicShared, v)))
 		}
-		return ordinary.apply(ctx, tx, s.N)
-	}))...)
+		a.Handle(name, append(options, extra...)...)
+	}
+
+	handle(handlerCaller, callerRoute(), app.Concurrency(4), app.MaxInFlight(6), app.RateLimit(callsPerSecond, time.Second))
+
+	ordinary := &fickle{name: handlerOrdinary, stubbornEvery: 503}
+	handle(ordinary.name, func(kind outbox.Definition[step]) app.HandlerOption {
+		return app.On(kind, func(ctx context.Context, tx *app.Tx, s step) error {
+			if err := tx.Publish(ctx, stepsOn(topicEchoes, 0).New(s)); err != nil {
+				return err
+			}
+			return ordinary.apply(ctx, tx, s.N)
+		})
+	})
 
 	concurrent := &fickle{name: handlerConcurrent, stubbornEvery: 509}
-	a.Handle(concurrent.name, append(extra, app.Concurrency(4), app.On(stepsOn(topicShared), func(ctx context.Context, tx *app.Tx, s step) error {
-		return concurrent.apply(ctx, tx, s.N)
-	}))...)
+	handle(concurrent.name, func(kind outbox.Definition[step]) app.HandlerOption {
+		return app.On(kind, func(ctx context.Context, tx *app.Tx, s step) error { return concurrent.apply(ctx, tx, s.N) })
+	}, app.Concurrency(4))
 
 	batch := &fickle{name: handlerBatch, stubbornEvery: 4999}
-	applyBatch := func(ctx context.Context, tx *app.Tx, received []app.Received[step]) error {
-		events := make([]int64, len(received))
-		for i, r := range received {
-			events[i] = r.Value.N
-		}
-		return batch.apply(ctx, tx, events...)
+	inBatches := func(kind outbox.Definition[step]) app.HandlerOption {
+		return app.OnBatch(kind, func(ctx context.Context, tx *app.Tx, received []app.Received[step]) error {
+			events := make([]int64, len(received))
+			for i, r := range received {
+				events[i] = r.Value.N
+			}
+			return batch.apply(ctx, tx, events...)
+		})
 	}
-	a.Handle(batch.name, append(extra, app.OnBatch(stepsOn(topicBulk), applyBatch), app.OnBatch(stepsOn(topicShared), applyBatch))...)
+	handle(batch.name, inBatches, inBatches(stepsOn(topicBulk, 0)))
 }
 
 // fickle is a handler's work. It fails only after its write, which must then be undone.

@@ -17,12 +17,13 @@ import (
 
 func (r *rig) readHistory(ctx context.Context) (h history, err error) {
 	h.ledger, h.grown = r.ledger.snapshot(), r.grown
-	if h.effects, err = readEffects(ctx, r.db, "0"); err != nil {
+	if h.effects, err = readEffects(ctx, r.consuming.db, "0"); err != nil {
 		return h, fmt.Errorf("read the handlers' effects: %w", err)
 	}
 	if h.records, err = r.readBroker(ctx); err != nil {
 		return h, fmt.Errorf("read the broker: %w", err)
 	}
+	h.records = withoutUndone(h.records, r.undone)
 	return h, nil
 }
 

@@ -1,5 +1,5 @@
-// Chaos checks Tailrace's promises under faults. It starts PostgreSQL, three Apache
-// Kafka brokers, two forwarders and two consumers as real processes, and breaks
+// Chaos checks Tailrace's promises under faults. It starts two PostgreSQL servers, three
+// Apache Kafka brokers, two forwarders and two consumers as real processes, and breaks
 // them in rounds while writers publish. Then it compares what the broker holds, and
 // what the handlers did, with the writers' own ledger.
 //
@@ -31,6 +31,7 @@ type options struct {
 	events, faults, rate int
 	source               config.Source
 	sabotage             string
+	only                 []string // the names of changes
 	patience             time.Duration
 }
 
@@ -70,11 +71,12 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags.DurationVar(&o.patience, "patience", usualPatience, "how long a mended system may make no progress")
 	source := flags.String("source", string(config.SourcePolling), "polling or cdc")
 	flags.StringVar(&o.sabotage, "sabotage", "", "put in a known mistake, and pass only if the checker catches it: "+known)
+	only := flags.String("only", "", "inject only these faults, in turn: "+strings.Join(changeNames(), ", "))
 	if err := flags.Parse(args); err != nil {
 		return o, err
 	}
 	tidy := func(s string) string { return strings.ToLower(strings.TrimSpace(s)) }
-	o.source, o.sabotage = config.Source(tidy(*source)), tidy(o.sabotage)
+	o.source, o.sabotage, o.only = config.Source(tidy(*source)), tidy(o.sabotage), strings.Fields(strings.ReplaceAll(tidy(*only), ",", " "))
 	switch _, isKnown := sabotages[o.sabotage]; {
 	case flags.NArg() > 0:
 		return o, fmt.Errorf("%q is not a flag: -help lists them", flags.Arg(0))
@@ -82,6 +84,8 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		return o, fmt.Errorf("-source is %q: use polling or cdc", *source)
 	case o.sabotage != "" && !isKnown:
 		return o, fmt.Errorf("-sabotage is %q: use one of %s", o.sabotage, known)
+	case slices.ContainsFunc(o.only, func(name string) bool { return changes[name] == nil }):
+		return o, fmt.Errorf("-only is %q: choose among %s", *only, strings.Join(changeNames(), ", "))
 	case o.events < 1 || o.faults < 1 || o.rate < 1 || o.patience <= 0:
 		return o, errors.New("-events, -faults, -rate and -patience must be above zero")
 	}

@@ -20,6 +20,7 @@ const exitOverdue = 3
 type node struct {
 	name    string
 	link    *servers.Proxy
+	service service // as of its next start
 	command servers.ProcessConfig
 	process *servers.Process
 }
@@ -29,17 +30,16 @@ func newNode(name, logs string, link *servers.Proxy, s service) (*node, error) {
 	if err != nil {
 		return nil, err
 	}
-	encoded, err := json.Marshal(s)
-	if err != nil {
-		return nil, err
-	}
-	n := &node{name: name, link: link, command: servers.ProcessConfig{
-		Path: self, Args: []string{serviceCommand, string(encoded)}, Log: filepath.Join(logs, name+".log"),
-	}}
+	n := &node{name: name, link: link, service: s, command: servers.ProcessConfig{Path: self, Log: filepath.Join(logs, name+".log")}}
 	return n, n.start()
 }
 
 func (n *node) start() error {
+	encoded, err := json.Marshal(n.service)
+	if err != nil {
+		return err
+	}
+	n.command.Args = []string{serviceCommand, string(encoded)}
 	process, err := servers.StartProcess(n.command)
 	if err == nil {
 		n.process = process

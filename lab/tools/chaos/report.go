@@ -37,12 +37,13 @@ repeats on the wire	%d
 partitions added	%d, which moved a key %d times
 longest recovery	%s
 dead letters replayed	%d
+handler's events undone	%d, by restores and failovers, and published again
 transactions	%d late, %d through SQL, %d not committed, %d with an unanswered commit
 run	%s, source %s, seed %d, %d events/s offered
 timeouts	lease %s, Kafka request %s, metadata refresh %s, consumer session %s, handler %s
 
 `, v.broker.owed, r.injected.Load(), total.lost, total.phantom, total.reordered, total.twice, total.stale, v.repeats, len(r.grown), v.moves,
-		r.longestRecovery.Round(100*time.Millisecond), r.replayed,
+		r.longestRecovery.Round(100*time.Millisecond), r.replayed, len(r.undone),
 		w.late.Load(), w.fromSQL.Load(), w.rolledBack.Load(), w.inDoubt.Load(),
 		time.Since(r.began).Round(time.Second), r.source, r.seed, r.rate,
 		leaseTTL, kafkaTimeout, metadataRefresh, sessionTimeout, handlerTimeout)

@@ -4,23 +4,18 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync/atomic"
 	"time"
 
-	"github.com/jmoiron/sqlx"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
-	"github.com/tailrace-go/tailrace/migrations"
 )
 
 const brokerCount = 3
@@ -33,20 +28,20 @@ type rig struct {
 	began time.Time
 	stops []func()
 
-	postgres              *servers.Postgres
+	*database             // the publishers'
+	consuming             *database
 	kafka                 *servers.Kafka
 	forwarders, consumers []*node
 	writers               *writers
 	writersLink           *servers.Proxy
 
-	// The rig's own view, which it uses only while nothing is broken.
-	db       *sqlx.DB
-	cluster  *kadm.Client
-	operator *admin.Admin
+	cluster *kadm.Client
 
 	ledger          ledger
 	applied         progress
 	injected        atomic.Int64
+	undone          map[string]bool // the ids of echoes whose commit was lost on purpose
+	restAfter       time.Duration
 	replayed        int
 	grown           []string // a topic for each partition that was added
 	longestRecovery time.Duration
@@ -62,8 +57,8 @@ func (r *rig) nodes() []*node { return slices.Concat(r.forwarders, r.consumers) 
 
 // start brings everything up. The caller must call stop, even if it fails.
 func (r *rig) start(ctx context.Context) error {
-	r.say("starting PostgreSQL and %d Apache Kafka %s brokers", brokerCount, servers.KafkaVersion)
-	for _, stage := range []func(context.Context) error{r.startPostgres, r.startKafka, r.startWriters, r.startNodes} {
+	r.say("starting two PostgreSQL servers and %d Apache Kafka %s brokers", brokerCount, servers.KafkaVersion)
+	for _, stage := range []func(context.Context) error{r.startDatabases, r.startKafka, r.startWriters, r.startNodes} {
 		if err := stage(ctx); err != nil {
 			return err
 		}
@@ -86,33 +81,6 @@ func (r *rig) keepLog(name string, tail func() string) {
 			r.say("cannot keep the log of %s: %v", name, err)
 		}
 	})
-}
-
-func (r *rig) startPostgres(ctx context.Context) (err error) {
-	// Frequent checkpoints keep the recovery from a crash short.
-	r.postgres, err = servers.StartPostgres(ctx, servers.PostgresConfig{Settings: map[string]string{"checkpoint_timeout": "30s"}})
-	if err != nil {
-		return err
-	}
-	r.onStop(r.postgres.Stop)
-	r.keepLog("postgres", r.postgres.LogTail)
-
-	cfg := service{Role: config.RolePublisher, DatabaseURL: r.postgres.URL("postgres")}.config()
-	db, err := app.Open(cfg)
-	if err != nil {
-		return err
-	}
-	r.onStop(func() { _ = db.Close() })
-	db.SetMaxIdleConns(0) // a crash would leave dead ones
-	r.db = sqlx.NewDb(db, "postgres")
-	if _, err := db.ExecContext(ctx, tables); err != nil {
-		return err
-	}
-	cfg.Logger = slog.New(slog.DiscardHandler)
-	if r.operator, err = admin.New(db, cfg); err != nil {
-		return err
-	}
-	return migrations.Up(ctx, db, cfg)
 }
 
 func (r *rig) startKafka(ctx context.Context) (err error) {
@@ -141,18 +109,8 @@ func (r *rig) startKafka(ctx context.Context) (err error) {
 	return nil
 }
 
-// newLink returns a proxy to PostgreSQL, and the URL that leads through it.
-func (r *rig) newLink() (*servers.Proxy, string, error) {
-	link, err := servers.StartProxy(r.postgres.Addr())
-	if err != nil {
-		return nil, "", err
-	}
-	r.onStop(link.Close)
-	return link, strings.Replace(r.postgres.URL("postgres"), link.Target(), link.Addr(), 1), nil
-}
-
 func (r *rig) startWriters(context.Context) error {
-	link, url, err := r.newLink()
+	link, url, err := r.newLink(r.database)
 	if err != nil {
 		return err
 	}
@@ -173,13 +131,17 @@ func (r *rig) startNodes(context.Context) error {
 		brokers[b.Addr()] = b.Proxy().Target()
 	}
 	for role, group := range map[config.Role]*[]*node{config.RoleForwarder: &r.forwarders, config.RoleConsumer: &r.consumers} {
+		d, source := r.database, r.source
+		if role == config.RoleConsumer {
+			d, source = r.consuming, config.SourcePolling
+		}
 		for i := range 2 {
-			link, url, err := r.newLink()
+			link, url, err := r.newLink(d)
 			if err != nil {
 				return err
 			}
 			n, err := newNode(fmt.Sprint(role, "-", i), r.logs, link,
-				service{Role: role, Source: r.source, DatabaseURL: url, Brokers: brokers, Sabotage: r.sabotage})
+				service{Role: role, Source: source, DatabaseURL: url, Brokers: brokers, Sabotage: r.sabotage})
 			if err != nil {
 				return err
 			}

@@ -16,7 +16,7 @@ func run(ctx context.Context, o options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	r := &rig{options: o, out: out, logs: logs, began: time.Now(), applied: newProgress()}
+	r := &rig{options: o, out: out, logs: logs, began: time.Now(), applied: newProgress(), undone: map[string]bool{}, restAfter: usualRestAfter}
 	err = r.run(ctx)
 	r.stop()
 	if err != nil {
@@ -106,29 +106,30 @@ func (r *rig) torment(ctx context.Context) error {
 		}
 		return sabotages[r.sabotage].provoke(ctx, r)
 	}
-	plan := &schedule{dice: rand.New(rand.NewPCG(r.seed, 0))}
-	pauses := &pauser{dice: rand.New(rand.NewPCG(r.seed, 2))}
+	plan := &schedule{dice: rand.New(rand.NewPCG(r.seed, 0)), pauses: pauser{dice: rand.New(rand.NewPCG(r.seed, 2))}}
 	for {
 		for _, stage := range []func(context.Context) error{r.awaitReplicas, r.awaitStream} {
 			if err := stage(ctx); err != nil {
 				return err
 			}
 		}
-		if r.injected.Load() >= int64(r.faults) && r.ledger.events() >= r.events {
+		if r.injected.Load() >= int64(r.faults) && r.ledger.events() >= r.events && (len(r.only) > 0 || plan.changed >= len(changes)) {
 			return r.awaitSwitches(ctx)
 		}
-		if err := r.grow(ctx); err != nil {
+		if err := plan.next(ctx, r); err != nil {
 			return err
 		}
-		if err := pauses.during(ctx, r, plan.round); err != nil {
-			return err
-		}
-		mended := time.Now()
-		if err := r.catchUp(ctx); err != nil {
-			return err
-		}
-		recovery := time.Since(mended)
-		r.longestRecovery = max(r.longestRecovery, recovery)
-		r.say("recovered in %.1fs; %d of %d events, %d of %d faults", recovery.Seconds(), r.ledger.events(), r.events, r.injected.Load(), r.faults)
 	}
+}
+
+// recover waits for the handlers after faults have been mended.
+func (r *rig) recover(ctx context.Context) error {
+	mended := time.Now()
+	if err := r.catchUp(ctx); err != nil {
+		return err
+	}
+	recovery := time.Since(mended)
+	r.longestRecovery = max(r.longestRecovery, recovery)
+	r.say("recovered in %.1fs; %d of %d events, %d of %d faults", recovery.Seconds(), r.ledger.events(), r.events, r.injected.Load(), r.faults)
+	return nil
 }

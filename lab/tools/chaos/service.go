@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"database/sql/driver"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"os"
 	"time"
 
@@ -31,6 +34,8 @@ const (
 // forwarder or a consumer. The second is a service, as JSON.
 const serviceCommand = "service"
 
+const serviceName = "chaos"
+
 // service is one process under test.
 type service struct {
 	Role        config.Role
@@ -39,11 +44,13 @@ type service struct {
 	// Brokers leads from each advertised address to the one behind its proxy.
 	Brokers  map[string]string
 	Sabotage string
+	// Version is the last of the event types that a consumer has routes for.
+	Version int
 }
 
 func (s service) config() config.Config {
 	cfg := config.Config{
-		DatabaseURL: s.DatabaseURL, Service: "chaos", Roles: []config.Role{s.Role}, Source: s.Source, ShutdownTimeout: shutdownTimeout,
+		DatabaseURL: s.DatabaseURL, Service: serviceName, Roles: []config.Role{s.Role}, Source: s.Source, ShutdownTimeout: shutdownTimeout,
 		Kafka:     config.Kafka{Timeout: kafkaTimeout, SessionTimeout: sessionTimeout, MetadataRefresh: metadataRefresh},
 		Forwarder: config.Forwarder{LeaseTTL: leaseTTL},
 		Handler: config.Handler{
@@ -52,6 +59,9 @@ func (s service) config() config.Config {
 		},
 		Logger: slog.New(slog.NewTextHandler(os.Stderr, nil)),
 	}
+	if s.Role == config.RoleConsumer {
+		cfg.Roles = append(cfg.Roles, config.RoleForwarder) // for the events that its handlers publish
+	}
 	for advertised := range s.Brokers {
 		cfg.Kafka.Brokers = append(cfg.Kafka.Brokers, advertised)
 	}
@@ -59,17 +69,15 @@ func (s service) config() config.Config {
 }
 
 // serve runs a service until ctx ends. App.Run refuses to start without its
-// database, so an early error is tried again; a later one ends the process.
+// database, so it is tried again if that was unreachable. Any other error ends the process.
 func serve(ctx context.Context, encoded string) error {
 	var s service
 	if err := json.Unmarshal([]byte(encoded), &s); err != nil {
 		return fmt.Errorf("%q is for the rig's own use: %w", serviceCommand, err)
 	}
 	for {
-		began := time.Now()
 		err := s.run(ctx)
-		early := time.Since(began) < store.Timeout+5*time.Second
-		if err == nil || !early || errors.Is(err, app.ErrShutdownTimeout) || store.Misconfigured(err) {
+		if !errors.Is(err, errNotStarted) || !isUnreachable(err) {
 			return err
 		}
 		slog.Warn("cannot start yet", "error", err)
@@ -77,6 +85,18 @@ func serve(ctx context.Context, encoded string) error {
 			return nil
 		}
 	}
+}
+
+var errNotStarted = errors.New("it has not started")
+
+// isUnreachable reports whether err comes of a database that is down, silent or demoted.
+func isUnreachable(err error) bool {
+	if code := store.SQLState(err); code != "" {
+		const readOnly, idleTimeout = "25006", "25P03"
+		return code[:2] == "08" || code[:2] == "57" || code == readOnly || code == idleTimeout
+	}
+	_, ofNetwork := errors.AsType[net.Error](err) // as is a context's deadline
+	return ofNetwork || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, driver.ErrBadConn)
 }
 
 func (s service) run(ctx context.Context) error {
@@ -106,7 +126,15 @@ func (s service) run(ctx context.Context) error {
 		return err
 	}
 	if s.Role == config.RoleConsumer {
-		addHandlers(a, extra...)
+		addHandlers(a, s.Version, extra...)
 	}
-	return a.Run(ctx)
+	err = a.Run(ctx)
+	select {
+	case <-a.Running():
+	default:
+		if err != nil {
+			err = fmt.Errorf("%w: %w", errNotStarted, err)
+		}
+	}
+	return err
 }

@@ -50,6 +50,9 @@ type writers struct {
 	ledger *ledger
 	rate   int
 
+	// version is the newest of the event types that they publish.
+	version atomic.Int64
+
 	groups                             chan int32
 	transactions                       atomic.Int64
 	late, rolledBack, inDoubt, fromSQL atomic.Int64
@@ -130,9 +133,9 @@ func (w *writers) write(ctx context.Context, dice *rand.Rand, count int) error {
 		group = <-w.groups
 		entries := draw(dice, group, count)
 		first = w.ledger.open(entries)
-		publish := publishFromGo
+		publish := w.publishFromGo
 		if viaSQL {
-			publish = publishFromSQL
+			publish = w.publishFromSQL
 		}
 		if err := publish(bounded, tx, first, entries); err != nil {
 			return err
@@ -202,16 +205,25 @@ func draw(dice *rand.Rand, group int32, count int) []entry {
 	return entries
 }
 
-func publishFromGo(ctx context.Context, tx *app.Tx, first int64, entries []entry) error {
+// versionOf gives every other event of topicShared the newest type, so that each key has both.
+func (w *writers) versionOf(n int64, e entry) int {
+	if e.topic != topicShared || n%2 == 0 {
+		return 0
+	}
+	return int(w.version.Load())
+}
+
+func (w *writers) publishFromGo(ctx context.Context, tx *app.Tx, first int64, entries []entry) error {
 	events := make([]outbox.Event, len(entries))
 	for i, e := range entries {
-		events[i] = stepsOn(e.topic).New(step{first + int64(i), e.key})
+		n := first + int64(i)
+		events[i] = stepsOn(e.topic, w.versionOf(n, e)).New(step{n, e.key})
 	}
 	return tx.Publish(ctx, events...)
 }
 
-func publishFromSQL(ctx context.Context, tx *app.Tx, first int64, entries []entry) error {
-	var topics, keys, payloads pq.StringArray
+func (w *writers) publishFromSQL(ctx context.Context, tx *app.Tx, first int64, entries []entry) error {
+	var topics, keys, types, payloads pq.StringArray
 	for i, e := range entries {
 		s := step{first + int64(i), e.key}
 		payload, err := json.Marshal(s)
@@ -219,10 +231,11 @@ func publishFromSQL(ctx context.Context, tx *app.Tx, first int64, entries []entr
 			return err
 		}
 		topics, keys, payloads = append(topics, e.topic), append(keys, s.key()), append(payloads, string(payload))
+		types = append(types, eventTypeOf(w.versionOf(s.N, e)))
 	}
 	_, err := tx.ExecContext(ctx, `
-		SELECT tailrace.publish(topic, $1, key, $2, payload)
-		FROM unnest($3::text[], $4::text[], $5::jsonb[]) WITH ORDINALITY AS e (topic, key, payload, n) ORDER BY n`,
-		aggregateType, eventType, topics, keys, payloads)
+		SELECT tailrace.publish(topic, $1, key, type, payload)
+		FROM unnest($2::text[], $3::text[], $4::text[], $5::jsonb[]) WITH ORDINALITY AS e (type, topic, key, payload, n) ORDER BY n`,
+		aggregateType, types, topics, keys, payloads)
 	return err
 }
