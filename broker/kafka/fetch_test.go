@@ -26,7 +26,7 @@ func TestPartitionWithNoLeaderStopsNoOther(t *testing.T) {
 			cluster.Produce(t, &kgo.Record{Topic: topic, Partition: 0}, &kgo.Record{Topic: topic, Partition: 1})
 			outage := cluster.Fake.Fault(kfake.Fault{
 				Keys: []kmsg.Key{kmsg.ListOffsets, kmsg.Fetch}, Topic: topic, Partitions: []int32{0}, Err: kerr.NotLeaderForPartition, Count: -1,
-			})
+			}, kfake.Fault{Keys: []kmsg.Key{kmsg.Metadata}, Topic: topic, Partitions: []int32{0}, Err: kerr.LeaderNotAvailable, Count: -1})
 			subscriber, err := newBroker(t, cluster).Subscriber(broker.Subscription{Group: "g", Start: start})
 			require.NoError(t, err)
 			defer subscriber.Close()

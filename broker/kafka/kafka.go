@@ -2,7 +2,7 @@
 // speaks its protocol.
 //
 // It sends as an idempotent producer, with acks from all in-sync replicas, and places
-// keys as Java clients do. It reads only committed records, through watermill-kafka's subscriber.
+// keys as Java clients do. It reads only committed records, in watermill-kafka's format.
 //
 // Package app makes one from the settings. Call [New] to run a forwarder or a
 // Watermill router of your own.

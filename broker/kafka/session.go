@@ -277,6 +277,6 @@ func (s *session) setLeaders(metadata *sarama.MetadataResponse, err error) {
 
 func (s *session) warn(err error) {
 	if s.group.Context().Err() == nil {
-		s.log.Error("", err, nil)
+		s.log.warn(err)
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
-	wkafka "github.com/ThreeDotsLabs/watermill-kafka/v3/pkg/kafka"
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/broker"
@@ -60,17 +59,14 @@ func (s *subscriber) Feed(ctx context.Context, topic string, to *consume.Schedul
 		defer cancel()
 		defer unwatch()
 		for ctx.Err() == nil {
-			if err := s.join(&member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, scheduler: to, log: log}); err != nil {
-				log.Error("", err, nil)
-				return
-			}
+			s.join(&member{broker: s.broker, spec: s.spec, topic: topic, life: ctx, scheduler: to, log: log})
 		}
 	})
 	return stopped, nil
 }
 
 // join keeps m in its group until its life ends, or its database is in another era.
-func (s *subscriber) join(m *member) error {
+func (s *subscriber) join(m *member) {
 	ctx, leave := context.WithCancel(m.life)
 	defer leave()
 	m.leave = leave
@@ -82,22 +78,55 @@ func (s *subscriber) join(m *member) error {
 	if m.scheduler.StoresPositions() {
 		ledger := m.openLedger(ctx)
 		if ledger == nil {
-			return nil
+			return
 		}
 		m.closeLedger(ledger)
 		m.serverEra, cfg.Consumer.Group.Member.UserData = ledger.Era.Server, kafkaclient.MemberData(ledger.Era.Server)
 	}
-	group, err := wkafka.NewSubscriber(wkafka.SubscriberConfig{
-		Brokers: s.broker.cfg.Brokers, ConsumerGroup: s.spec.Group, Unmarshaler: unmarshaler{}, OverwriteSaramaConfig: cfg, Tracer: m,
-	}, m.log)
+	for ; ctx.Err() == nil; m.pace() {
+		if err := m.consume(ctx, cfg); err != nil && ctx.Err() == nil {
+			m.log.warn(err)
+		}
+	}
+}
+
+// consume connects, and takes part in the group's generations until ctx ends or one fails.
+func (m *member) consume(ctx context.Context, cfg *sarama.Config) error {
+	client, err := sarama.NewClient(m.broker.cfg.Brokers, cfg)
 	if err != nil {
 		return err
 	}
-	ended, err := group.Subscribe(ctx, m.topic) // it carries no message, since the member does the fetching
-	if err == nil {
-		<-ended
+	defer client.Close()
+	group, err := sarama.NewConsumerGroupFromClient(m.spec.Group, groupClient{client})
+	if err != nil {
+		return err
+	}
+	var logging sync.WaitGroup
+	logging.Go(func() {
+		for err := range group.Errors() {
+			if ctx.Err() == nil {
+				m.log.warn(err)
+			}
+		}
+	})
+	defer logging.Wait()
+	defer group.Close()
+	for err == nil && ctx.Err() == nil {
+		err = group.Consume(ctx, []string{m.topic}, m)
 	}
 	return err
+}
+
+// groupClient lets a group form while one of the topic's partitions has no leader, which
+// sarama takes for a failure of the whole topic. watermill-kafka's subscriber makes its
+// own client, and so cannot.
+type groupClient struct{ sarama.Client }
+
+func (c groupClient) RefreshMetadata(topics ...string) error {
+	if err := c.Client.RefreshMetadata(topics...); !errors.Is(err, sarama.ErrLeaderNotAvailable) {
+		return err
+	}
+	return nil
 }
 
 func (s *subscriber) Close() error {
@@ -118,31 +147,23 @@ func (s *subscriber) saramaConfig(life context.Context) *sarama.Config {
 	return c
 }
 
-// member is one topic's member of a consumer group. watermill-kafka runs it, and
-// lets it see the group's sessions through the hook that it has for tracers.
+// member is one topic's member of a consumer group.
 type member struct {
-	wkafka.SaramaTracer // the rest of the hook, which a group never calls
-	broker              *Broker
-	spec                broker.Subscription
-	topic               string
-	life                context.Context
-	scheduler           *consume.Scheduler
-	log                 *readerLog
+	broker    *Broker
+	spec      broker.Subscription
+	topic     string
+	life      context.Context
+	scheduler *consume.Scheduler
+	log       *readerLog
 
 	serverEra int64 // that of its database, as it has told the group
 	leave     context.CancelFunc
 	sockets   *kafkaclient.Sockets
 
 	session sync.WaitGroup
-	// Retries are paced here: watermill-kafka and sarama both retry without a pause.
+	// Retries are paced here: sarama retries without a pause.
 	lastTry    time.Time
 	shortTries int
-}
-
-// WrapConsumerGroupHandler is called before each attempt to connect.
-func (m *member) WrapConsumerGroupHandler(sarama.ConsumerGroupHandler) sarama.ConsumerGroupHandler {
-	m.pace()
-	return m
 }
 
 func (m *member) pace() {
