@@ -129,7 +129,7 @@ func TestEraseReportsACopyThatWasResentWhileItAsked(t *testing.T) {
 	r := newRetained(t)
 	a, change := r.admin(config.Retention{}), privacyRequest
 	change.Confirm = func(admin.Result) bool {
-		return errorOf(a.Resend(t.Context(), admin.HistoryFilter{Key: "43"}, onCall)) == nil
+		return errorOf(a.Resend(t.Context(), admin.HistoryFilter{Key: "43", IncludeOld: true}, onCall)) == nil
 	}
 
 	erasure, err := a.Erase(t.Context(), admin.Aggregate{ID: "43"}, change)

@@ -15,7 +15,8 @@ func ServerSettings() Query {
 				WHERE s.setdatabase IN (0, (SELECT oid FROM pg_catalog.pg_database WHERE datname = current_database()))
 					AND EXISTS (SELECT FROM unnest(s.setconfig) c WHERE c ~* '^synchronous_commit=(off|false|no|0)$')) AS hasty_roles,
 			ARRAY(SELECT oid::regclass::text FROM pg_catalog.pg_class
-				WHERE relnamespace = to_regnamespace('{schema}') AND relkind = 'r' AND relpersistence <> 'p') AS unlogged`)
+				WHERE relnamespace = to_regnamespace('{schema}') AND relkind = 'r' AND relpersistence <> 'p'
+					AND relname <> 'era') AS unlogged`) // era is meant to be emptied by a crash
 }
 
 // LackingRights lists those of rights that the current role does not have. Each
