@@ -31,7 +31,11 @@ func (h *Handler) invoke(ctx context.Context, job *Job, next message.HandlerFunc
 		if _, running := h.abandoned.Load(first.ID); running {
 			return ctx, nil, errStillRunning
 		}
-		ctx = cause.Of(ctx, first.ID, msg.Metadata)
+		headers := msg.Metadata
+		if len(h.spec.Routes) > 0 { // msg only carries the job
+			headers = first.original.Metadata
+		}
+		ctx = cause.Of(ctx, first.ID, headers)
 	}
 	inner := *job
 	inner.inHandler, inner.stores = true, first.store

@@ -60,9 +60,9 @@ func (j *Job) mayRetry() context.Context {
 	return j.open
 }
 
-// offer sends the job's first message to a router, and reports whether it was acked.
-func (j *Job) offer(ctx context.Context, router chan<- *message.Message) bool {
-	msg := copyFor(ctx, j.first().original)
+// offer sends msg to a router for the job, and reports whether it was acked.
+func (j *Job) offer(msg *message.Message, router chan<- *message.Message) bool {
+	ctx := msg.Context()
 	select {
 	case router <- msg:
 	case <-j.open.Done():

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"container/list"
 	"context"
+	"maps"
 	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -99,9 +100,11 @@ func idsOf(messages []*Message) []string {
 
 // copyFor returns a copy of msg for ctx. It shares the payload's bytes.
 func copyFor(ctx context.Context, msg *message.Message) *message.Message {
-	msg = msg.Copy()
-	msg.SetContext(ctx)
-	return msg
+	copied := message.NewMessageWithContext(ctx, msg.UUID, msg.Payload)
+	if len(msg.Metadata) > 0 {
+		copied.Metadata = maps.Clone(msg.Metadata) // several times as fast as Copy, which sets each key
+	}
+	return copied
 }
 
 // cloneFor is copyFor with a payload of its own, so that what a user's code does to

@@ -92,7 +92,8 @@ func (w *runner) deliver(job *Job) bool {
 		return w.keep(job) == nil
 	}
 	job.handler = first.handler
-	return job.offer(withJob(first.ctx, job), w.channels[inlet{first.handler, first.Topic}])
+	carrier := message.NewMessageWithContext(withJob(first.ctx, job), first.original.UUID, nil) // dispatch copies the real ones
+	return job.offer(carrier, w.channels[inlet{first.handler, first.Topic}])
 }
 
 // channel is the subscriber through which a scheduler's jobs reach the router.

@@ -89,7 +89,7 @@ func Subscribe(ctx context.Context, source Source, topic string) (<-chan *messag
 	}()
 	go func() {
 		defer close(out)
-		s.run(func(job *Job) bool { return job.offer(job.first().ctx, out) })
+		s.run(func(job *Job) bool { return job.offer(copyFor(job.first().ctx, job.first().original), out) })
 		<-stopped
 	}()
 	return out, nil

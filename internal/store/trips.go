@@ -5,8 +5,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"fmt"
-	"regexp"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/jmoiron/sqlx"
@@ -105,9 +105,7 @@ func (tx Tx) first(ctx context.Context, query string, args ...any) (result []byt
 	return result, err
 }
 
-var parameter = regexp.MustCompile(`\$[1-9]`)
-
-// opening writes args into the query as literals. The schema's name is already filled in
+// opening writes args into the query, as literals for $1 to $9. The schema's name is already filled in
 // by then, and has no dollar sign, so no value is ever searched for marks.
 func (db *DB) opening(query string, args ...any) *Opening {
 	return &Opening{statement: func() string {
@@ -120,6 +118,10 @@ func (db *DB) opening(query string, args ...any) *Opening {
 				literals[i] = pq.QuoteLiteral(fmt.Sprint(arg))
 			}
 		}
-		return parameter.ReplaceAllStringFunc(db.sql(query), func(mark string) string { return literals[mark[1]-'1'] })
+		parts := strings.Split(db.sql(query), "$")
+		for i, part := range parts[1:] {
+			parts[i+1] = literals[part[0]-'1'] + part[1:]
+		}
+		return strings.Join(parts, "")
 	}}
 }
