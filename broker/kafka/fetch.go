@@ -72,6 +72,8 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 	switch {
 	case block == nil && response.ThrottleTime > 0: // over its quota; sarama delays the next request
 		return nil
+	case block == nil && hasRecords(response): // some brokers end an answer where it is full
+		return nil
 	case block == nil:
 		return sarama.ErrIncompleteResponse
 	case block.Err == sarama.ErrOffsetOutOfRange:
@@ -99,6 +101,17 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 	}
 	p.advance(block, next)
 	return nil
+}
+
+func hasRecords(response *sarama.FetchResponse) bool {
+	for _, blocks := range response.Blocks {
+		for _, block := range blocks {
+			if len(block.RecordsSet) > 0 {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // committedRecords returns the block's records from an offset on, without the markers

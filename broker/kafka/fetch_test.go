@@ -3,6 +3,7 @@ package kafka_test
 import (
 	"encoding/binary"
 	"hash/crc32"
+	"log/slog"
 	"testing"
 	"time"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tailrace-go/tailrace/broker"
+	"github.com/tailrace-go/tailrace/broker/kafka"
+	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
@@ -37,6 +40,28 @@ func TestPartitionWithNoLeaderStopsNoOther(t *testing.T) {
 			require.EqualValues(t, 0, broker.OriginOf(next(t, messages)).Partition)
 		})
 	}
+}
+
+func TestPartitionLeftOutOfAFullAnswerIsNotInTrouble(t *testing.T) {
+	t.Parallel()
+	const partitions = 12
+	cluster := testenv.FakeKafka(t)
+	topic, log := cluster.Topic(t, partitions), &journal{}
+	for partition := range int32(partitions) {
+		cluster.Produce(t, &kgo.Record{Topic: topic, Partition: partition, Value: make([]byte, 600<<10)})
+	}
+	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: patience}, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	require.NoError(t, err)
+	defer b.Close()
+	subscriber, err := b.Subscriber(broker.Subscription{Group: "g"})
+	require.NoError(t, err)
+	defer subscriber.Close()
+	messages, err := subscriber.Subscribe(t.Context(), topic)
+	require.NoError(t, err)
+	for range partitions {
+		next(t, messages).Ack()
+	}
+	require.NotContains(t, log.String(), consumerTrouble)
 }
 
 func TestBatchThatCompactionHasEmptiedIsPassed(t *testing.T) {
