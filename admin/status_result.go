@@ -1,0 +1,102 @@
+package admin
+
+import "time"
+
+// Status is how the outbox and the inbox are doing.
+type Status struct {
+	// At is the database's time.
+	At time.Time `json:"at"`
+	// Unsent counts every event in the outbox, the failed and the held among them.
+	Unsent          int64   `json:"unsent"`
+	Failed          int64   `json:"failed"`
+	OldestUnsentAge Seconds `json:"oldest_unsent_age_seconds"`
+	// Rate is the events published a second, over the last RateWindow: a minute,
+	// or less where history grows fast.
+	Rate       float64 `json:"rate_per_second"`
+	RateWindow Seconds `json:"rate_window_seconds"`
+	// Parked, Held and Dead count the messages of all handlers.
+	Parked int64 `json:"parked"`
+	Held   int64 `json:"held"`
+	Dead   int64 `json:"dead"`
+
+	Forwarder ForwarderStatus `json:"forwarder"`
+	// Topics are those with unsent or lately published events.
+	Topics   []TopicStatus   `json:"topics"`
+	Handlers []HandlerStatus `json:"handlers"`
+	Slots    []SlotStatus    `json:"slots"`
+	// GrownTopics have partitions that the forwarder does not use yet.
+	GrownTopics []GrownTopic `json:"grown_topics"`
+	// Skipped, Waiting and Moved tell of the handlers' routes.
+	Skipped []SkippedType  `json:"skipped,omitempty"`
+	Waiting []AwaitedRoute `json:"waiting,omitempty"`
+	Moved   []MovedRoute   `json:"moved,omitempty"`
+	// Gaps are those that nobody has accepted.
+	Gaps         []Gap         `json:"gaps,omitempty"`
+	SharedGroups []SharedGroup `json:"shared_groups,omitempty"`
+	// BrokerTrouble is why the broker could not give some handler's lag.
+	BrokerTrouble string `json:"broker_trouble,omitempty"`
+}
+
+// ForwarderStatus is the lease, and what its holder says of itself.
+type ForwarderStatus struct {
+	// Active is false if nobody holds the lease. Holder then names the last one
+	// that did, unless it stopped cleanly.
+	Active        bool      `json:"active"`
+	Holder        string    `json:"holder,omitempty"`
+	AcquiredAt    time.Time `json:"acquired_at,omitzero"`
+	ExpiresAt     time.Time `json:"expires_at,omitzero"`
+	Source        string    `json:"source,omitempty"`
+	SourceTrouble string    `json:"source_trouble,omitempty"`
+	// Repeats gives the reasons why an event can reach Kafka twice.
+	Repeats []string `json:"repeats,omitempty"`
+}
+
+// TopicStatus is one topic's share of a [Status].
+type TopicStatus struct {
+	Topic  string `json:"topic"`
+	Unsent int64  `json:"unsent"`
+	Failed int64  `json:"failed"`
+	// Held counts the events that wait for a failed one of their key.
+	Held            int64   `json:"held"`
+	OldestUnsentAge Seconds `json:"oldest_unsent_age_seconds"`
+	Rate            float64 `json:"rate_per_second"`
+	// Latency runs from an event's creation to its move to history.
+	LatencyP50 Seconds `json:"latency_p50_seconds"`
+	LatencyP99 Seconds `json:"latency_p99_seconds"`
+	// Paused is why the topic cannot be sent to.
+	Paused string `json:"paused,omitempty"`
+}
+
+// HandlerStatus is one handler's share of a [Status].
+type HandlerStatus struct {
+	Handler       string   `json:"handler"`
+	ConsumerGroup string   `json:"consumer_group,omitempty"`
+	Topics        []string `json:"topics"`
+	// Retired marks a handler that no longer runs. It is listed while it has
+	// unresolved messages.
+	Retired bool `json:"retired,omitempty"`
+	// Lag is the records that it has yet to read, or nil if Kafka did not say.
+	Lag    *int64 `json:"lag,omitempty"`
+	Parked int64  `json:"parked"`
+	Held   int64  `json:"held"`
+	Dead   int64  `json:"dead"`
+	// OldestHeldID is the message that has been held longest.
+	OldestHeldID  string  `json:"oldest_held_id,omitempty"`
+	OldestHeldAge Seconds `json:"oldest_held_age_seconds"`
+	// Blocks are its pauses and its open breaker, in that order.
+	Blocks []Block `json:"blocks,omitempty"`
+}
+
+// SlotStatus is a replication slot of this database.
+type SlotStatus struct {
+	Name      string `json:"name"`
+	Plugin    string `json:"plugin"`
+	Active    bool   `json:"active"`
+	Temporary bool   `json:"temporary"`
+	// LagBytes is the WAL that its reader has yet to confirm, and RetainedBytes
+	// the WAL that the server keeps for it.
+	LagBytes      int64 `json:"lag_bytes"`
+	RetainedBytes int64 `json:"retained_bytes"`
+	// WALStatus is PostgreSQL's: reserved, extended, unreserved or lost.
+	WALStatus string `json:"wal_status"`
+}
