@@ -12,23 +12,6 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 )
 
-func (h *Handler) routeAPI(mux *http.ServeMux) {
-	mux.Handle("GET /api/status", api(h.overview))
-	mux.Handle("GET /api/trace", api(h.trace))
-	mux.Handle("GET /api/list", api(h.list))
-	mux.Handle("GET /api/show", api(h.show))
-	mux.Handle("GET /api/audit", api(h.audit))
-	mux.Handle("GET /api/doctor", api(func(r *http.Request) (admin.Checkup, error) { return h.ops.Doctor(r.Context()) }))
-	mux.Handle("POST /api/replay", apiChange(h, h.ops.Replay))
-	mux.Handle("POST /api/discard", apiChange(h, h.ops.Discard))
-	mux.Handle("POST /api/resend", apiChange(h, h.ops.Resend))
-	mux.Handle("POST /api/pause", h.apiControl("pause"))
-	mux.Handle("POST /api/resume", h.apiControl("resume"))
-	mux.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
-		replyJSON(w, http.StatusNotFound, apiError{"there is no such operation: GET status, trace, list, show, audit or doctor; POST replay, discard, resend, pause or resume"})
-	})
-}
-
 func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		value, err := answer(r)

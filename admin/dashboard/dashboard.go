@@ -64,10 +64,7 @@ func New(s *store.Store, cfg config.Config, ops *admin.Admin, metrics prometheus
 	h.mux.HandleFunc("GET /readyz", h.readyz)
 	h.mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	if !h.cfg.ProbesOnly {
-		guarded := http.NewServeMux()
-		h.routeAPI(guarded)
-		h.routePages(guarded)
-		h.mux.Handle("/", h.guard(bounded(guarded)))
+		h.mux.Handle("/", h.guard(bounded(h.routes())))
 	}
 	return h, nil
 }

@@ -11,6 +11,15 @@ import (
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
+func (h *Handler) routePause(r *router) {
+	for _, action := range []string{"pause", "resume"} {
+		r.api("POST", action, h.apiControl(action))
+		pause := page(h, "pause", func(r *http.Request) (pausing, error) { return h.pause(r, action) })
+		r.Handle("GET /"+action, pause)
+		r.Handle("POST /"+action, pause)
+	}
+}
+
 // control is a request to pause or resume a handler.
 type control struct {
 	Handler string `json:"handler"`

@@ -15,7 +15,7 @@ import (
 var sharedKafka = sync.OnceValues(func() (*servers.Kafka, error) {
 	kafka, err := servers.StartKafka(context.Background(), servers.KafkaConfig{})
 	if err == nil {
-		stopAfterTests(kafka.Stop)
+		StopAfterTests(kafka.Stop)
 	}
 	return kafka, err
 })

@@ -41,7 +41,7 @@ var sharedCluster = sync.OnceValues(func() (cluster, error) {
 		server.Stop()
 		return cluster{}, err
 	}
-	stopAfterTests(func() {
+	StopAfterTests(func() {
 		_ = admin.Close()
 		server.Stop()
 	})

@@ -20,7 +20,7 @@ var sharedRabbitMQ = sync.OnceValues(func() (*servers.RabbitMQ, error) {
 		Settings: map[string]string{"max_message_size": strconv.Itoa(RabbitMQMaxMessage)},
 	})
 	if err == nil {
-		stopAfterTests(node.Stop)
+		StopAfterTests(node.Stop)
 	}
 	return node, err
 })

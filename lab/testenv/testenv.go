@@ -70,8 +70,8 @@ func findLeaks(opts []goleak.Option) error {
 	}
 }
 
-// stopAfterTests has Main call stop.
-func stopAfterTests(stop func()) {
+// StopAfterTests has [Main] call stop, for a process that tests share.
+func StopAfterTests(stop func()) {
 	shared.Lock()
 	defer shared.Unlock()
 	shared.stops = append(shared.stops, stop)

@@ -3,35 +3,48 @@ package browser
 import (
 	"context"
 	"os"
-	"strings"
+	"strconv"
+	"sync"
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
-// browser is a tab of a Chromium that can reach only this machine.
+// chromium is the one that all tests share. It can reach only this machine.
+var chromium = sync.OnceValues(func() (context.Context, error) {
+	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU,
+		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
+		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
+	ctx, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	ctx, quit := chromedp.NewContext(ctx)
+	testenv.StopAfterTests(func() { quit(); stop() })
+	return ctx, chromedp.Do(ctx)
+})
+
+// browser is a window of its own, which has the focus whatever other tests do.
 type browser struct {
 	ctx context.Context
 	t   *testing.T
 }
 
 func newBrowser(t *testing.T) browser {
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.DisableGPU,
-		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
-		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0))
-	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
+	ctx, err := chromium()
+	require.NoError(t, err, "start Chromium or Chrome; install it with: apt-get install chromium")
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewExecAllocator(ctx, options...)
+	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithNewWindow(true))
 	t.Cleanup(cancel)
-	ctx, cancel = chromedp.NewContext(ctx)
-	t.Cleanup(cancel)
-	require.NoError(t, chromedp.Do(ctx), "start Chromium or Chrome; install it with: apt-get install chromium")
-	return browser{ctx, t}
+	b := browser{ctx, t}
+	b.do()
+	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	require.NoError(t, err)
+	return b
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
@@ -51,7 +64,7 @@ func (b browser) await(condition string) {
 // see waits for a page that has the words, fits the screen and holds no injected image.
 func (b browser) see(words string) {
 	b.t.Helper()
-	b.await(`document.body.innerText.includes("` + words + `")`)
+	b.await(`document.body.innerText.includes(` + strconv.Quote(words) + `)`)
 	b.await(`document.documentElement.scrollWidth <= innerWidth && !document.querySelector("main img")`)
 }
 
@@ -59,38 +72,4 @@ func (b browser) see(words string) {
 func (b browser) follow(address string) {
 	b.t.Helper()
 	b.do(chromedp.Focus(chromedp.CSS(`main a[href^="`+address+`"]`)), chromedp.KeyEvent("\r"))
-}
-
-func TestAnOperatorReplaysADeadLetterByKeyboardOnASmallScreen(t *testing.T) {
-	t.Parallel()
-	s, b := newShop(t), newBrowser(t)
-	b.do(chromedp.EmulateViewport(360, 740))
-	console := chromedp.Console(b.ctx)
-
-	b.do(chromedp.Navigate(s.url))
-	b.see("Unsent events")
-	s.place(t, order{"order-7", hostile + strings.Repeat("long", 50)})
-	b.see("1 dead letter needs you") // with no reload
-	b.await(`document.querySelector("[data-series=rate] .line").getTotalLength() > 0`)
-
-	b.do(chromedp.KeyEvent("/\border-7\r")) // unlike a keyboard, chromedp types a key that the page has taken
-	b.see("stock: dead")
-	b.follow("show")
-	b.see("<img src=x onerror=alert(1)>")
-	b.follow("replay")
-	b.await(`document.activeElement.name === "reason"`)
-	s.fixed.Store(true)
-	b.do(chromedp.KeyEvent("product added\r"))
-	b.see("Replayed 1")
-	b.follow("audit")
-	b.see("product added")
-	testenv.Until(t, s.db, `SELECT state = 'applied' FROM tailrace.inbox`)
-
-	// A script's error or a breach of the content policy would come before this line.
-	b.await(`console.log("the end") ?? true`)
-	for message, err := range console {
-		require.NoError(t, err)
-		require.Equal(t, "the end", message.Text)
-		break
-	}
 }
