@@ -25,6 +25,7 @@ type view[T any] struct {
 	Page, Service, Search string
 	ReadOnly              bool
 	Data                  T
+	Banner                banner
 }
 
 func page[T any](h *Handler, name string, answer func(*http.Request) (T, error)) http.HandlerFunc {
@@ -35,10 +36,10 @@ func page[T any](h *Handler, name string, answer func(*http.Request) (T, error))
 		}
 		data, err := answer(r)
 		if err != nil {
-			render(w, statusOf(err), view[string]{"error", h.service, search, h.cfg.ReadOnly, err.Error()})
+			render(w, statusOf(err), view[string]{"error", h.service, search, h.cfg.ReadOnly, err.Error(), h.banner(r, err)})
 			return
 		}
-		render(w, http.StatusOK, view[T]{name, h.service, search, h.cfg.ReadOnly, data})
+		render(w, http.StatusOK, view[T]{name, h.service, search, h.cfg.ReadOnly, data, h.banner(r, nil)})
 	}
 }
 
