@@ -109,7 +109,7 @@ func (h *Handler) recordCall(m *Message, events []*store.Event) (recorded bool, 
 	ctx, cancel := wait.Linger(m.ctx, grace)
 	defer cancel()
 	for failures := 1; ; failures++ {
-		record := &store.Call{ID: m.given.id, Fingerprint: m.given.fingerprint, Parked: m.row != nil, Events: events}
+		record := &store.Call{ID: m.given.id, Fingerprint: m.given.fingerprint, Label: m.label(), Parked: m.row != nil, Events: events}
 		switch err := h.calls.do(ctx, record); {
 		case err == nil:
 			return record.Recorded, nil

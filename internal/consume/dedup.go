@@ -181,9 +181,9 @@ func (h *Handler) eventsOf(m *Message, produced []*message.Message) []outbox.Eve
 
 // distinct keeps the first of each message: a repeat can share a batch with its original.
 func distinct(messages []*Message) []*Message {
-	seen := make(map[store.Candidate]bool, len(messages))
+	seen := make(map[identity]bool, len(messages))
 	return slices.DeleteFunc(slices.Clone(messages), func(m *Message) bool {
-		as := store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint}
+		as := identity{id: m.given.id, fingerprint: m.given.fingerprint}
 		repeat := seen[as]
 		seen[as] = true
 		return repeat

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
@@ -58,7 +59,14 @@ func (h *Handler) ownID(msg *message.Message) (id string) {
 }
 
 func (h *Handler) candidateOf(m *Message) store.Candidate {
-	return store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m), Era: m.era()}
+	return store.Candidate{ID: m.given.id, Fingerprint: m.given.fingerprint, Lane: h.laneOf(m), Era: m.era(), Label: m.label()}
+}
+
+func (m *Message) label() store.Label {
+	return store.Label{
+		Topic: text.Clip(m.Topic, 1024), Type: m.routeKey().Type,
+		AggregateType: text.Identifier(m.original.Metadata[header.AggregateType]), Key: text.Identifier(string(m.Key)),
+	}
 }
 
 func (h *Handler) candidatesOf(messages []*Message) []store.Candidate {

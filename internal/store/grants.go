@@ -102,7 +102,7 @@ var Duties = []Duty{
 		on("outbox_failures", "DELETE"),
 		on("outbox_seq", "USAGE"),
 		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
-		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold)"),
+		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold, key, applied_key)"),
 		on("lease", "UPDATE (rewinds)"),
 		on("handler_controls", "INSERT", "UPDATE"),
 		on("topics", "UPDATE (forced)"),

@@ -41,13 +41,18 @@ const (
 	Held Verdict = 'h'
 )
 
-const claimQuery = `SELECT {schema}.inbox_record($1, $2, $3, $4, $5) WHERE {schema}.check_era($1, $6)`
+const claimQuery = `SELECT {schema}.inbox_record($1, $2, $3, $4, $5, $7, $8, $9, $10) WHERE {schema}.check_era($1, $6)`
+
+func claimArgs(handler int32, messages []Candidate, idleTimeout time.Duration) []any {
+	ids, fingerprints, lanes := candidateColumns(messages)
+	return append([]any{handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages)},
+		labelArrays(len(messages), func(i int) Label { return messages[i].Label })...)
+}
 
 // InClaimTx is [DB.InTx] for an fn that starts with [Inbox.Claim] of these messages, which
 // is then sent with BEGIN.
 func (in *Inbox) InClaimTx(ctx context.Context, opts *sql.TxOptions, handler int32, messages []Candidate, idleTimeout time.Duration, fn func(Tx) error) error {
-	ids, fingerprints, lanes := candidateColumns(messages)
-	return in.db.inTx(ctx, opts, in.db.opening(claimQuery, handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages)), fn)
+	return in.db.inTx(ctx, opts, in.db.opening(claimQuery, claimArgs(handler, messages, idleTimeout)...), fn)
 }
 
 // InClaimParkedTx is InClaimTx for [Inbox.ClaimParked].
@@ -63,8 +68,8 @@ func (in *Inbox) InClaimParkedTx(ctx context.Context, opts *sql.TxOptions, handl
 // This needs no lock of its own. A consumer goes on to a key's next message only
 // once the last has a committed row, and a resolved row never becomes unresolved.
 func (in *Inbox) Claim(ctx context.Context, tx Tx, handler int32, messages []Candidate, idleTimeout time.Duration) ([]Verdict, error) {
-	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error) {
-		return tx.first(ctx, in.db.sql(claimQuery), handler, ids, fingerprints, lanes, milliseconds(idleTimeout), erasOf(messages))
+	return judge(messages, func(asked []Candidate) ([]byte, error) {
+		return tx.first(ctx, in.db.sql(claimQuery), claimArgs(handler, asked, idleTimeout)...)
 	})
 }
 
@@ -80,10 +85,11 @@ func laneArray(lanes []Lane) pq.Int64Array {
 func milliseconds(d time.Duration) int64 { return min(d.Milliseconds(), 1<<31-1) }
 
 // applyParked marks the messages $2 of handler $1 as applied, where they are parked.
-// A row keeps its due_at and hold until the hold is released.
+// A row keeps its key, and its due_at and hold until the hold is released.
 const applyParked = `
 	UPDATE {schema}.inbox SET state = 'applied', resolved_at = now(), attempts = attempts + 1,
-		running = NULL, crashes = NULL, key = NULL, uuid = NULL, headers = NULL, payload = NULL, publish_topic = NULL
+		event_type = coalesce(event_type, headers ->> 'ce_type'), aggregate_type = nullif(headers ->> 'ce_aggregatetype', ''),
+		running = NULL, crashes = NULL, uuid = NULL, headers = NULL, payload = NULL, publish_topic = NULL
 	WHERE handler_id = $1 AND message_id = ANY ($2) AND state = 'parked'`
 
 // ClaimParked records parked messages as applied in tx, and reports whether all
@@ -100,7 +106,8 @@ const claimParkedQuery = `
 
 // Check gives the verdicts that Claim would, and records nothing.
 func (in *Inbox) Check(ctx context.Context, handler int32, messages []Candidate) ([]Verdict, error) {
-	return judge(messages, func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) (letters []byte, err error) {
+	return judge(messages, func(asked []Candidate) (letters []byte, err error) {
+		ids, fingerprints, lanes := candidateColumns(asked)
 		err = in.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
 			return sqlx.GetContext(ctx, q, &letters, in.db.sql(`SELECT {schema}.inbox_check($1, $2, $3, $4) WHERE {schema}.check_era($1, $5)`),
 				handler, ids, fingerprints, lanes, erasOf(messages))

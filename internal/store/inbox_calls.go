@@ -15,6 +15,7 @@ type Call struct {
 	// ID becomes a variant if a different message has it.
 	ID          string
 	Fingerprint Fingerprint
+	Label       Label
 	// Parked is set if the message came from the inbox.
 	Parked bool
 	Events []*Event
@@ -28,23 +29,20 @@ func (in *Inbox) RecordCalls(ctx context.Context, handler int32, calls []*Call) 
 		return err
 	}
 	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
-		live, fingerprints, parked := pq.StringArray{}, pq.Int64Array{}, pq.StringArray{}
+		var live []*Call
+		parked := pq.StringArray{}
 		for _, c := range calls {
 			if c.Parked {
 				parked = append(parked, c.ID)
 			} else {
-				live, fingerprints = append(live, c.ID), append(fingerprints, int64(c.Fingerprint))
+				live = append(live, c)
 			}
 		}
-		// In order, so that two instances with the same messages cannot deadlock.
+		insert, args := insertCalls([]any{handler, parked}, handler, live)
 		recorded, err := in.idSet(ctx, tx, `
-			WITH live AS (
-				INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)
-				SELECT $1, now(), id, 'applied', fingerprint
-				FROM unnest($3::text[], $4::bigint[]) WITH ORDINALITY AS m (id, fingerprint, n) ORDER BY id, n
-				ON CONFLICT DO NOTHING RETURNING message_id),
+			WITH live AS (`+insert+` ON CONFLICT DO NOTHING RETURNING message_id),
 			parked AS (`+applyParked+` RETURNING message_id)
-			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, handler, parked, live, fingerprints)
+			SELECT message_id FROM live UNION ALL SELECT message_id FROM parked`, args...)
 		if err != nil {
 			return err
 		}
@@ -68,21 +66,17 @@ func (in *Inbox) RecordCalls(ctx context.Context, handler int32, calls []*Call) 
 // recordNewCalls is the usual case, in one statement: every message is live, and has no row
 // yet. Otherwise the primary key refuses the whole, and it reports false.
 func (in *Inbox) recordNewCalls(ctx context.Context, handler int32, calls []*Call) (recorded bool, err error) {
-	var ids pq.StringArray
-	var fingerprints pq.Int64Array
 	var events []*Event
 	for _, c := range calls {
-		ids, fingerprints, events = append(ids, c.ID), append(fingerprints, int64(c.Fingerprint)), append(events, c.Events...)
+		events = append(events, c.Events...)
 	}
 	if slices.ContainsFunc(calls, func(c *Call) bool { return c.Parked }) || !fitOneStatement(events) {
 		return false, nil
 	}
 	err = in.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
 		record := func(ctx context.Context, before string, args ...any) (sql.Result, error) {
-			n := len(args)
-			return q.ExecContext(ctx, before+in.db.sql(`INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)`)+
-				fmt.Sprintf(` SELECT $%d::integer, now(), id, 'applied', fingerprint FROM unnest($%d::text[], $%d::bigint[]) AS m (id, fingerprint) ORDER BY id`, n+1, n+2, n+3),
-				append(args, handler, ids, fingerprints)...)
+			insert, args := insertCalls(args, handler, calls)
+			return q.ExecContext(ctx, before+in.db.sql(insert), args...)
 		}
 		if len(events) == 0 {
 			_, err := record(ctx, "")
@@ -100,4 +94,21 @@ func (in *Inbox) recordNewCalls(ctx context.Context, handler int32, calls []*Cal
 		c.Recorded = err == nil
 	}
 	return err == nil, err
+}
+
+// insertCalls returns the insert of the calls' rows, with its arguments added to args. It goes
+// in order, so that two instances with the same messages cannot deadlock.
+func insertCalls(args []any, handler int32, calls []*Call) (string, []any) {
+	ids, fingerprints := make(pq.StringArray, len(calls)), make(pq.Int64Array, len(calls))
+	for i, c := range calls {
+		ids[i], fingerprints[i] = c.ID, int64(c.Fingerprint)
+	}
+	n := len(args)
+	args = slices.Concat(args, []any{handler, ids, fingerprints}, labelArrays(len(calls), func(i int) Label { return calls[i].Label }))
+	return fmt.Sprintf(`
+		INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint, `+labelColumns+`)
+		SELECT $%d::integer, now(), id, 'applied', fingerprint, coalesce(topic, ($%[4]d::text[])[1]), coalesce(type, ($%[5]d::text[])[1]),
+			nullif(coalesce(aggregate_type, ($%[6]d::text[])[1]), ''), nullif(key, '')
+		FROM unnest($%[2]d::text[], $%d::bigint[], $%d::text[], $%d::text[], $%d::text[], $%d::text[])
+			WITH ORDINALITY AS m (id, fingerprint, topic, type, aggregate_type, key, n) ORDER BY id, n`, n+1, n+2, n+3, n+4, n+5, n+6, n+7), args
 }

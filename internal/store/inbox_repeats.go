@@ -50,6 +50,7 @@ type Candidate struct {
 	ID          string
 	Fingerprint Fingerprint
 	Lane        Lane
+	Label       Label
 	// Era is that in which it was read. Once that has ended, it gets no verdict.
 	Era Era
 	// Reused is set if that message is of the same topic.
@@ -64,8 +65,8 @@ const (
 
 // judge returns a verdict on each message. It asks a second time, under their variants,
 // about those whose id is taken.
-func judge(messages []Candidate, ask func(ids pq.StringArray, fingerprints, lanes pq.Int64Array) ([]byte, error)) ([]Verdict, error) {
-	letters, err := ask(candidateColumns(messages))
+func judge(messages []Candidate, ask func([]Candidate) ([]byte, error)) ([]Verdict, error) {
+	letters, err := ask(messages)
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"database/sql/driver"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -105,7 +106,7 @@ func (tx Tx) first(ctx context.Context, query string, args ...any) (result []byt
 	return result, err
 }
 
-// opening writes args into the query, as literals for $1 to $9. The schema's name is already filled in
+// opening writes args into the query, as literals for $1, $2 and so on. The schema's name is already filled in
 // by then, and has no dollar sign, so no value is ever searched for marks.
 func (db *DB) opening(query string, args ...any) *Opening {
 	return &Opening{statement: func() string {
@@ -120,7 +121,9 @@ func (db *DB) opening(query string, args ...any) *Opening {
 		}
 		parts := strings.Split(db.sql(query), "$")
 		for i, part := range parts[1:] {
-			parts[i+1] = literals[part[0]-'1'] + part[1:]
+			rest := strings.TrimLeft(part, "0123456789")
+			n, _ := strconv.Atoi(part[:len(part)-len(rest)])
+			parts[i+1] = literals[n-1] + rest
 		}
 		return strings.Join(parts, "")
 	}}

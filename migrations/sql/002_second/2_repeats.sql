@@ -20,12 +20,13 @@ $$;
 -- Records messages as applied, in the handler's own transaction, and returns a letter
 -- for each: n if it is new, h if it is new but its lane has an unresolved message, and
 -- otherwise that of inbox_compare. On any h the caller must roll back. The first
--- release calls inbox_claim instead.
+-- release calls inbox_claim instead. One topic, type or aggregate type stands for all.
 --
 -- The insert waits for whoever is applying or parking the same id, and the look at the
 -- rows comes in a later statement, so it sees what they did. New messages read nothing
 -- through the primary key, which would make serializable handlers conflict.
-CREATE FUNCTION {schema}.inbox_record(handler integer, ids text[], fingerprints bigint[], lanes bigint[], idle_ms integer) RETURNS text
+CREATE FUNCTION {schema}.inbox_record(handler integer, ids text[], fingerprints bigint[], lanes bigint[], idle_ms integer,
+  topics text[], types text[], aggregate_types text[], keys text[]) RETURNS text
 LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
@@ -38,8 +39,10 @@ BEGIN
   PERFORM set_config('statement_timeout', coalesce(nullif(current_setting('statement_timeout'), '0'), idle_ms::text), true);
 
   WITH claimed AS (
-    INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint)
-    SELECT handler, now(), m.id, 'applied', m.fingerprint FROM unnest(ids, fingerprints) AS m (id, fingerprint)
+    INSERT INTO {schema}.inbox (handler_id, resolved_at, message_id, state, fingerprint, topic, event_type, aggregate_type, applied_key)
+    SELECT handler, now(), m.id, 'applied', m.fingerprint, coalesce(m.topic, topics[1]), coalesce(m.type, types[1]),
+      nullif(coalesce(m.aggregate_type, aggregate_types[1]), ''), nullif(m.key, '')
+    FROM unnest(ids, fingerprints, topics, types, aggregate_types, keys) AS m (id, fingerprint, topic, type, aggregate_type, key)
     ON CONFLICT DO NOTHING
     RETURNING message_id, fingerprint)
   SELECT array_agg(message_id), array_agg(fingerprint) INTO fresh_ids, fresh_fingerprints FROM claimed;
