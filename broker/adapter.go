@@ -17,6 +17,9 @@ import (
 // Topics are not created. The subscriber decides where a group starts, how many
 // messages are in work and whether they come in order. So a handler that starts
 // from now, or sets its concurrency, is refused.
+//
+// The key is in the metadata partition_key, and a tombstone is a nil payload, which few
+// publishers tell from an empty one. Publish is not interrupted, and a Subscribe that fails ends Run.
 type Adapter struct {
 	// Publisher may be nil in a process that does not forward.
 	Publisher message.Publisher

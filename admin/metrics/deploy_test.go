@@ -20,8 +20,7 @@ const (
 	alerts     = "../../deploy/prometheus/alerts.yml"
 	alertTests = "../../deploy/prometheus/alerts_test.yml"
 	grafana    = "../../deploy/grafana/tailrace.json"
-	runbook    = "../../docs/runbook.md"
-	manual     = "../../docs/monitoring.md"
+	runbook    = "../../docs/operating.md"
 )
 
 func read(t *testing.T, path string) string {
@@ -59,7 +58,7 @@ func TestEachAlertHasATestAndAnEntryInTheRunbook(t *testing.T) {
 	names := find(t, `- alert: (\w+)`, read(t, alerts))
 	require.ElementsMatch(t, names, find(t, `(?m)^### (Tailrace\w+)$`, read(t, runbook)))
 	require.Subset(t, find(t, `alertname: (\w+)`, read(t, alertTests)), names)
-	require.Equal(t, strings.ToLower(fmt.Sprint(names)), fmt.Sprint(find(t, `runbook.md#(\w+)`, read(t, alerts))))
+	require.Equal(t, strings.ToLower(fmt.Sprint(names)), fmt.Sprint(find(t, `operating.md#(\w+)`, read(t, alerts))))
 }
 
 func TestTheMetricsThatAreNamedExistAndAreAllInTheManual(t *testing.T) {
@@ -77,7 +76,7 @@ func TestTheMetricsThatAreNamedExistAndAreAllInTheManual(t *testing.T) {
 	for _, path := range []string{alerts, alertTests, grafana, runbook} {
 		require.Subset(t, existing, find(t, metric, read(t, path)), path)
 	}
-	require.ElementsMatch(t, existing, find(t, "(?m)^\\| `"+metric, read(t, manual)))
+	require.Subset(t, find(t, metric, read(t, runbook)), existing)
 }
 
 func TestGrafanasQueriesAreValidPromQL(t *testing.T) {

@@ -1,4 +1,4 @@
-# Alerts for Tailrace. Each has an entry of the same name in docs/runbook.md.
+# Alerts for Tailrace. Each has an entry of the same name in docs/operating.md.
 #
 # Every instance reports the same figures from the database, so the rules take the
 # greatest within a job. Give each database a job of its own.
@@ -12,7 +12,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No instance of {{ $labels.job }} reports any more
-          runbook: docs/runbook.md#tailracedown
+          runbook: docs/operating.md#tailracedown
 
       - alert: TailraceDatabaseUnreachable
         expr: max by (job) (tailrace_database_up) == 0
@@ -20,7 +20,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No instance of {{ $labels.job }} can read the outbox
-          runbook: docs/runbook.md#tailracedatabaseunreachable
+          runbook: docs/operating.md#tailracedatabaseunreachable
 
       - alert: TailraceNoForwarder
         expr: max by (job) (tailrace_forwarder_active) == 0
@@ -28,7 +28,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No forwarder is sending the events of {{ $labels.job }}
-          runbook: docs/runbook.md#tailracenoforwarder
+          runbook: docs/operating.md#tailracenoforwarder
 
       - alert: TailraceTopicPaused
         expr: max by (job, topic) (tailrace_topic_paused) == 1
@@ -36,7 +36,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: The broker takes no events for {{ $labels.topic }}
-          runbook: docs/runbook.md#tailracetopicpaused
+          runbook: docs/operating.md#tailracetopicpaused
 
       - alert: TailraceBacklogOld
         expr: max by (job, topic) (tailrace_oldest_unsent_age_seconds) > 300
@@ -44,28 +44,28 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: An event for {{ $labels.topic }} has been unsent for over 5 minutes
-          runbook: docs/runbook.md#tailracebacklogold
+          runbook: docs/operating.md#tailracebacklogold
 
       - alert: TailraceFailedEvents
         expr: max by (job, topic) (tailrace_failed_events) > 0
         labels: {severity: critical}
         annotations:
           summary: "Events that the broker refused for {{ $labels.topic }}: {{ $value }}"
-          runbook: docs/runbook.md#tailracefailedevents
+          runbook: docs/operating.md#tailracefailedevents
 
       - alert: TailraceDeadLetters
         expr: max by (job, handler) (tailrace_dead_letters) > 0
         labels: {severity: critical}
         annotations:
           summary: "Dead letters of handler {{ $labels.handler }}: {{ $value }}"
-          runbook: docs/runbook.md#tailracedeadletters
+          runbook: docs/operating.md#tailracedeadletters
 
       - alert: TailraceHandlerGap
         expr: max by (job, handler) (tailrace_handler_gaps) > 0
         labels: {severity: critical}
         annotations:
           summary: Kafka lost records that handler {{ $labels.handler }} may not have read
-          runbook: docs/runbook.md#tailracehandlergap
+          runbook: docs/operating.md#tailracehandlergap
 
       - alert: TailraceGroupShared
         expr: max by (job, handler) (tailrace_handler_group_shared) > 0
@@ -73,7 +73,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: Handler {{ $labels.handler }} runs on more than one database
-          runbook: docs/runbook.md#tailracegroupshared
+          runbook: docs/operating.md#tailracegroupshared
 
       - alert: TailraceMessagesParked
         expr: |
@@ -83,7 +83,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Handler {{ $labels.handler }} has been retrying messages for 15 minutes
-          runbook: docs/runbook.md#tailracemessagesparked
+          runbook: docs/operating.md#tailracemessagesparked
 
       - alert: TailraceKeyHeld
         # After a pause, the handler gets time to catch up.
@@ -93,7 +93,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A key of handler {{ $labels.handler }} has been held for over 30 minutes
-          runbook: docs/runbook.md#tailracekeyheld
+          runbook: docs/operating.md#tailracekeyheld
 
       - alert: TailraceHandlerLag
         # Far behind, or behind at all and doing nothing. With no instance of the handler there is no counter.
@@ -109,7 +109,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Messages that handler {{ $labels.handler }} has yet to read: {{ $value }}"
-          runbook: docs/runbook.md#tailracehandlerlag
+          runbook: docs/operating.md#tailracehandlerlag
 
       - alert: TailraceHandlerPaused
         # A pause silences the three alerts above, so this one finds a pause that was forgotten.
@@ -118,7 +118,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Handler {{ $labels.handler }} has been paused for 4 hours
-          runbook: docs/runbook.md#tailracehandlerpaused
+          runbook: docs/operating.md#tailracehandlerpaused
 
       - alert: TailraceHandlerThrottled
         expr: max by (job, handler) (avg_over_time(tailrace_handler_paused_by_error[15m])) > 0.5
@@ -126,7 +126,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The errors of handler {{ $labels.handler }} keep it paused most of the time
-          runbook: docs/runbook.md#tailracehandlerthrottled
+          runbook: docs/operating.md#tailracehandlerthrottled
 
       - alert: TailraceBreakerOpen
         expr: |
@@ -136,7 +136,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The outside calls of handler {{ $labels.handler }} have been failing for 5 minutes
-          runbook: docs/runbook.md#tailracebreakeropen
+          runbook: docs/operating.md#tailracebreakeropen
 
       - alert: TailraceRateLimitReached
         expr: |
@@ -146,7 +146,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Handler {{ $labels.handler }} has run at its rate limit for 30 minutes
-          runbook: docs/runbook.md#tailraceratelimitreached
+          runbook: docs/operating.md#tailraceratelimitreached
 
       - alert: TailraceInFlightCapReached
         # The rate is the average number of workers that wait.
@@ -155,7 +155,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Handler {{ $labels.handler }} has run at its cap on calls in flight for 30 minutes
-          runbook: docs/runbook.md#tailraceinflightcapreached
+          runbook: docs/operating.md#tailraceinflightcapreached
 
       - alert: TailraceSourceTrouble
         expr: max by (job) (tailrace_source_trouble) == 1
@@ -163,7 +163,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The forwarder of {{ $labels.job }} cannot use its source
-          runbook: docs/runbook.md#tailracesourcetrouble
+          runbook: docs/operating.md#tailracesourcetrouble
 
       - alert: TailraceSlotRetainsWAL
         expr: max by (job, slot) (tailrace_slot_retained_bytes) > 2^30
@@ -171,7 +171,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Replication slot {{ $labels.slot }} retains over 1 GiB of WAL
-          runbook: docs/runbook.md#tailraceslotretainswal
+          runbook: docs/operating.md#tailraceslotretainswal
 
       - alert: TailraceCleanupFails
         expr: sum by (job) (increase(tailrace_cleanup_failures_total[30m])) > 0
@@ -179,4 +179,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Cleanup of {{ $labels.job }} keeps failing, so its tables grow
-          runbook: docs/runbook.md#tailracecleanupfails
+          runbook: docs/operating.md#tailracecleanupfails

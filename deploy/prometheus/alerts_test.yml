@@ -16,7 +16,7 @@ tests:
           - exp_labels: {job: shop, severity: critical}
             exp_annotations:
               summary: "No instance of shop reports any more"
-              runbook: docs/runbook.md#tailracedown
+              runbook: docs/operating.md#tailracedown
 
   - name: every instance loses the database, not just one
     interval: 1m
@@ -31,7 +31,7 @@ tests:
           - exp_labels: {job: shop, severity: critical}
             exp_annotations:
               summary: "No instance of shop can read the outbox"
-              runbook: docs/runbook.md#tailracedatabaseunreachable
+              runbook: docs/operating.md#tailracedatabaseunreachable
 
   - name: no forwarder for longer than a handover
     interval: 1m
@@ -45,7 +45,7 @@ tests:
           - exp_labels: {job: shop, severity: critical}
             exp_annotations:
               summary: "No forwarder is sending the events of shop"
-              runbook: docs/runbook.md#tailracenoforwarder
+              runbook: docs/operating.md#tailracenoforwarder
 
   - name: a topic stays paused
     interval: 1m
@@ -60,7 +60,7 @@ tests:
           - exp_labels: {job: shop, topic: orders, severity: critical}
             exp_annotations:
               summary: "The broker takes no events for orders"
-              runbook: docs/runbook.md#tailracetopicpaused
+              runbook: docs/operating.md#tailracetopicpaused
 
   - name: the oldest event passes five minutes
     interval: 1m
@@ -74,7 +74,7 @@ tests:
           - exp_labels: {job: shop, topic: orders, severity: warning}
             exp_annotations:
               summary: "An event for orders has been unsent for over 5 minutes"
-              runbook: docs/runbook.md#tailracebacklogold
+              runbook: docs/operating.md#tailracebacklogold
 
   - name: two instances see the same failed events
     interval: 1m
@@ -89,7 +89,7 @@ tests:
           - exp_labels: {job: shop, topic: orders, severity: critical}
             exp_annotations:
               summary: "Events that the broker refused for orders: 3"
-              runbook: docs/runbook.md#tailracefailedevents
+              runbook: docs/operating.md#tailracefailedevents
 
   - name: one handler has dead letters
     interval: 1m
@@ -104,7 +104,7 @@ tests:
           - exp_labels: {job: shop, handler: stock, severity: critical}
             exp_annotations:
               summary: "Dead letters of handler stock: 1000"
-              runbook: docs/runbook.md#tailracedeadletters
+              runbook: docs/operating.md#tailracedeadletters
 
   - name: a gap, until it is accepted
     interval: 1m
@@ -118,7 +118,7 @@ tests:
           - exp_labels: {job: shop, handler: stock, severity: critical}
             exp_annotations:
               summary: Kafka lost records that handler stock may not have read
-              runbook: docs/runbook.md#tailracehandlergap
+              runbook: docs/operating.md#tailracehandlergap
       - {alertname: TailraceHandlerGap, eval_time: 2m}
 
   - name: a copy of the database shares a group for longer than a failover takes
@@ -133,7 +133,7 @@ tests:
           - exp_labels: {job: shop, handler: stock, severity: critical}
             exp_annotations:
               summary: Handler stock runs on more than one database
-              runbook: docs/runbook.md#tailracegroupshared
+              runbook: docs/operating.md#tailracegroupshared
 
   - name: retries go on and on
     interval: 1m
@@ -147,7 +147,7 @@ tests:
           - exp_labels: {job: shop, handler: stock, severity: warning}
             exp_annotations:
               summary: "Handler stock has been retrying messages for 15 minutes"
-              runbook: docs/runbook.md#tailracemessagesparked
+              runbook: docs/operating.md#tailracemessagesparked
 
   - name: a key stays held
     interval: 1m
@@ -161,7 +161,7 @@ tests:
           - exp_labels: {job: shop, handler: stock, severity: warning}
             exp_annotations:
               summary: "A key of handler stock has been held for over 30 minutes"
-              runbook: docs/runbook.md#tailracekeyheld
+              runbook: docs/operating.md#tailracekeyheld
 
   - name: one handler is far behind, one is stuck and one is merely busy
     interval: 1m
@@ -181,15 +181,15 @@ tests:
           - exp_labels: {job: shop, handler: slow, severity: warning}
             exp_annotations:
               summary: "Messages that handler slow has yet to read: 20000"
-              runbook: docs/runbook.md#tailracehandlerlag
+              runbook: docs/operating.md#tailracehandlerlag
           - exp_labels: {job: shop, handler: gone, severity: warning}
             exp_annotations:
               summary: "Messages that handler gone has yet to read: 9"
-              runbook: docs/runbook.md#tailracehandlerlag
+              runbook: docs/operating.md#tailracehandlerlag
           - exp_labels: {job: shop, handler: stuck, severity: warning}
             exp_annotations:
               summary: "Messages that handler stuck has yet to read: 4"
-              runbook: docs/runbook.md#tailracehandlerlag
+              runbook: docs/operating.md#tailracehandlerlag
 
   - name: a pause silences what it causes, until it has lasted 4 hours
     interval: 1m
@@ -210,7 +210,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "Handler pay has been paused for 4 hours"
-              runbook: docs/runbook.md#tailracehandlerpaused
+              runbook: docs/operating.md#tailracehandlerpaused
       - {alertname: TailraceKeyHeld, eval_time: 255m}
       - alertname: TailraceKeyHeld
         eval_time: 265m
@@ -218,7 +218,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "A key of handler pay has been held for over 30 minutes"
-              runbook: docs/runbook.md#tailracekeyheld
+              runbook: docs/operating.md#tailracekeyheld
 
   - name: errors pause one handler most of the time, and another once
     interval: 1m
@@ -233,7 +233,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "The errors of handler pay keep it paused most of the time"
-              runbook: docs/runbook.md#tailracehandlerthrottled
+              runbook: docs/operating.md#tailracehandlerthrottled
 
   - name: one breaker stays open, and another closes soon
     interval: 1m
@@ -248,7 +248,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "The outside calls of handler pay have been failing for 5 minutes"
-              runbook: docs/runbook.md#tailracebreakeropen
+              runbook: docs/operating.md#tailracebreakeropen
 
   - name: two instances use up a rate limit together
     interval: 1m
@@ -267,7 +267,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "Handler pay has run at its rate limit for 30 minutes"
-              runbook: docs/runbook.md#tailraceratelimitreached
+              runbook: docs/operating.md#tailraceratelimitreached
 
   - name: workers always wait for one handler's cap, and seldom for another's
     interval: 1m
@@ -283,7 +283,7 @@ tests:
           - exp_labels: {job: shop, handler: pay, severity: warning}
             exp_annotations:
               summary: "Handler pay has run at its cap on calls in flight for 30 minutes"
-              runbook: docs/runbook.md#tailraceinflightcapreached
+              runbook: docs/operating.md#tailraceinflightcapreached
 
   - name: the source stays broken
     interval: 1m
@@ -297,7 +297,7 @@ tests:
           - exp_labels: {job: shop, severity: warning}
             exp_annotations:
               summary: "The forwarder of shop cannot use its source"
-              runbook: docs/runbook.md#tailracesourcetrouble
+              runbook: docs/operating.md#tailracesourcetrouble
 
   - name: one slot keeps too much WAL
     interval: 1m
@@ -312,7 +312,7 @@ tests:
           - exp_labels: {job: shop, slot: debezium, severity: warning}
             exp_annotations:
               summary: "Replication slot debezium retains over 1 GiB of WAL"
-              runbook: docs/runbook.md#tailraceslotretainswal
+              runbook: docs/operating.md#tailraceslotretainswal
 
   - name: housekeeping fails again and again in one job, and once in another
     interval: 1m
@@ -327,4 +327,4 @@ tests:
           - exp_labels: {job: shop, severity: warning}
             exp_annotations:
               summary: "Cleanup of shop keeps failing, so its tables grow"
-              runbook: docs/runbook.md#tailracecleanupfails
+              runbook: docs/operating.md#tailracecleanupfails

@@ -1,8 +1,3 @@
-// Command bench measures Tailrace beside what a user would pick instead.
-//
-// It starts private servers, runs each contender as a process of its own, and
-// counts a run only once another client has found every event, in order. Run it
-// with `make bench`; ARGS="-h" lists the rows and the flags.
 package main
 
 import (

@@ -1,11 +1,3 @@
-// Chaos checks Tailrace's promises under faults. It starts two PostgreSQL servers, three
-// Apache Kafka brokers, two forwarders and two consumers as real processes, and breaks
-// them in rounds while writers publish. Then it compares what the broker holds, and
-// what the handlers did, with the writers' own ledger.
-//
-//	make chaos
-//	make chaos ARGS="-events 1000000 -faults 100 -rate 3500 -source cdc"
-//	make chaos ARGS="-sabotage cursor"
 package main
 
 import (
