@@ -29,6 +29,7 @@
 //	               (poll.go finds them, hold.go fences them, drain.go serves a user's own router)
 //	unrouted.go    keeps what only another version has a route for, and skips the rest
 //	               (intake.go holds such a record back until that is known, skips.go counts)
+//	saga.go        parks a step that comes before its saga's start
 //	peers.go       handlers that share a consumer group, since a route has moved
 //	harness.go     takes the clock out of the gates, for package tailracetest
 //

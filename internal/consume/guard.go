@@ -57,8 +57,8 @@ func (h *Handler) gatedAttempt(ctx context.Context, job *Job, next message.Handl
 		return nil, err
 	}
 	release(job.attempts.call)
-	if err == nil {
-		return produced, nil
+	if err == nil || waitsForSaga(err) {
+		return produced, err
 	}
 	h.observe(Failed, len(job.Messages), time.Since(began))
 	h.renewAfterFailure(ctx, job)
@@ -82,7 +82,11 @@ func (h *Handler) attempt(ctx context.Context, job *Job, next message.HandlerFun
 	if deadline, _ := ctx.Deadline(); err != nil && !time.Now().Before(deadline) {
 		err = fmt.Errorf("%w after %s: %w", errTimedOut, deadline.Sub(began).Round(time.Millisecond), err)
 	}
-	spans.End(span, err)
+	if waitsForSaga(err) {
+		spans.End(span, nil)
+	} else {
+		spans.End(span, err)
+	}
 	return produced, err
 }
 

@@ -39,6 +39,8 @@ type Message struct {
 	callFailed atomic.Bool
 	deferred   atomic.Bool // the breaker has sent it back to its queue
 
+	wokeOthers atomic.Bool // it has started a saga that parked messages wait for
+
 	quiet bool // a rebuild applies it again, so it publishes nothing
 
 	// Of a message that came from the inbox.

@@ -64,9 +64,14 @@ func (q *isolation) run(job *Job) (err error) {
 	if err == nil && first.row != nil && !job.attempts.applied {
 		err = errNotApplied
 	}
-	switch {
+	switch waiting, waits := errors.AsType[*sagaWait](err); {
 	case err == nil:
+		if first.wokeOthers.Load() {
+			h.due.Send()
+		}
 		return nil
+	case waits:
+		return h.parkForSaga(q.ctx, first, waiting)
 	case errors.Is(err, errOvertaken):
 		for _, m := range job.Messages {
 			m.hold.end()

@@ -24,7 +24,7 @@ func (h *Handler) Retry(next message.HandlerFunc) message.HandlerFunc {
 	return h.step(func(ctx context.Context, job *Job, msg *message.Message) ([]*message.Message, error) {
 		for {
 			produced, err := job.pass(ctx, next, msg)
-			if err == nil || len(job.Messages) > 1 || errors.Is(err, errOvertaken) || isInfraError(ctx, job, err) {
+			if err == nil || len(job.Messages) > 1 || errors.Is(err, errOvertaken) || waitsForSaga(err) || isInfraError(ctx, job, err) {
 				return produced, err
 			}
 			job.attempts.add(err)

@@ -1,6 +1,6 @@
 // Package housekeeping keeps Tailrace's tables from filling the disk. It makes
 // the coming days of history, archives and drops the expired ones, and deletes
-// expired inbox rows.
+// expired inbox rows and sagas.
 //
 // A lease keeps processes from doing the same work at once. Safety does not rest
 // on it: the database itself refuses to drop a day that lacks its archive.
@@ -62,6 +62,7 @@ type Report struct {
 	// DaysInUse have expired, and stay until nobody holds a lock on history.
 	DaysInUse []string
 	InboxRows int
+	Sagas     int
 	// More is set if the pass stopped at its bounds.
 	More bool
 }
@@ -102,7 +103,8 @@ func (k *Keeper) Pass(ctx context.Context) (report Report, err error) {
 		return report, err
 	}
 	err = k.withLease(ctx, func(ctx context.Context) error {
-		return errors.Join(k.extendHistory(ctx, &report), k.expireInbox(ctx, policy.Inbox(), &report), k.expireHistory(ctx, policy.History(), &report))
+		return errors.Join(k.extendHistory(ctx, &report), k.expireInbox(ctx, policy.Inbox(), &report),
+			k.expireSagas(ctx, policy.Inbox(), &report), k.expireHistory(ctx, policy.History(), &report))
 	})
 	return report, err
 }
@@ -154,16 +156,33 @@ func (k *Keeper) extendHistory(ctx context.Context, report *Report) (err error) 
 	return nil
 }
 
-func (k *Keeper) expireInbox(ctx context.Context, keep time.Duration, report *Report) (err error) {
+func (k *Keeper) expireInbox(ctx context.Context, keep time.Duration, report *Report) error {
 	if _, err := k.store.Inbox.ExpireProbation(ctx, probationKept); err != nil {
 		return fmt.Errorf("expire probation rows: %w", err)
 	}
+	if err := k.inBatches(ctx, k.store.Inbox.Expire, keep, &report.InboxRows, report); err != nil {
+		return fmt.Errorf("expire inbox rows: %w", err)
+	}
+	return nil
+}
+
+// expireSagas takes the inbox's period: a repeat of a saga's start is recognised for as long.
+func (k *Keeper) expireSagas(ctx context.Context, keep time.Duration, report *Report) error {
+	if err := k.inBatches(ctx, k.store.Sagas.Expire, keep, &report.Sagas, report); err != nil {
+		return fmt.Errorf("expire ended sagas: %w", err)
+	}
+	return nil
+}
+
+type expireFunc func(ctx context.Context, keep time.Duration, from time.Time, most int) (store.Expired, error)
+
+func (k *Keeper) inBatches(ctx context.Context, expire expireFunc, keep time.Duration, rows *int, report *Report) (err error) {
 	var batch store.Expired
 	for range k.batches {
-		if batch, err = k.store.Inbox.Expire(ctx, keep, batch.Last, k.batchRows); err != nil {
-			return fmt.Errorf("expire inbox rows: %w", err)
+		if batch, err = expire(ctx, keep, batch.Last, k.batchRows); err != nil {
+			return err
 		}
-		report.InboxRows += batch.Rows
+		*rows += batch.Rows
 		if batch.Rows < k.batchRows {
 			return nil
 		}

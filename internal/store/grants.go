@@ -70,6 +70,10 @@ var Duties = []Duty{
 		on("service_versions", "SELECT", "INSERT"),
 		on("skipped_types", "SELECT", "INSERT", "UPDATE"),
 	}, each("EXECUTE", "default_service", "lock_handlers", "handler_id", "inbox_claim", "inbox_record", "inbox_check", "inbox_compare", "claim"))},
+	{"run sagas", []string{"consumer"}, []grant{on("sagas", "SELECT", "INSERT", "UPDATE")}},
+	{"expire sagas", []string{"forwarder", "consumer", "operator"}, []grant{on("sagas", "SELECT", "UPDATE (closed_at)", "DELETE")}},
+	{"see sagas", []string{"viewer"}, each("SELECT", "sagas")},
+	{"end and erase sagas", []string{"operator"}, []grant{on("sagas", "UPDATE (data, deadlines)")}},
 	{"store positions", []string{"consumer"}, slices.Concat([]grant{
 		on("positions", "SELECT", "INSERT", "UPDATE"),
 		on("gaps", "SELECT", "INSERT", "UPDATE"),

@@ -106,75 +106,77 @@ type Parking struct {
 // lane. Of those that were taken from the inbox, it stores the attempts and errors.
 // A new message's ID becomes a variant if a different message has it.
 func (in *Inbox) Park(ctx context.Context, handler int32, messages []*Parking) error {
+	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error { return in.park(ctx, tx, handler, messages) })
+}
+
+func (in *Inbox) park(ctx context.Context, tx Tx, handler int32, messages []*Parking) error {
 	eras := make([]Era, len(messages))
 	for i, m := range messages {
 		eras[i] = m.Era
 	}
-	return in.untilIDsAreFree(ctx, func(ctx context.Context, tx Tx) error {
-		if err := in.db.checkEras(ctx, tx, handler, eras...); err != nil {
-			return err
-		}
-		columns, lanes, err := parkingColumns(messages)
-		if err != nil {
-			return err
-		}
-		if err := in.lockLanes(ctx, tx, lanes); err != nil {
-			return err
-		}
-		// A delay is set here and not by wakeLanes, which would pass over a message
-		// behind a resolved one whose hold is yet to be released.
-		stored, err := in.idSet(ctx, tx, `
-			WITH m AS (
-				SELECT * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::float8[], $6::integer[], $7::integer[], $8::jsonb[],
-					$9::text[], $10::bigint[], $11::text[], $12::integer[], $13::bigint[], $14::bytea[], $15::bytea[], $16::jsonb[], $17::bytea[], $18::text[],
-					$19::bigint[], $20::text[], $21::boolean[])
-				WITH ORDINALITY AS m (id, state, lane, delay, attempts, crashes, errors,
-					held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key, n)),
-			added AS (
-				INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
-					topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key)
-				SELECT $1, id, state, nextval('{schema}.inbox_seq'), nullif(lane, 0), now(),
-					CASE WHEN state = 'parked' AND (lane = 0 OR (delay <> 0
-						AND (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND resolved_at IS NULL LIMIT 1) IS NULL))
-					THEN now() + make_interval(secs => delay) END,
-					attempts, nullif(crashes, 0), errors, topic, nullif(broker_partition, -1), nullif(broker_offset, -1),
-					key, uuid, headers, payload, nullif(publish_topic, ''), fingerprint, event_type, own_key
-				FROM m WHERE hold IS NULL ORDER BY n
-				ON CONFLICT DO NOTHING RETURNING message_id),
-			held AS MATERIALIZED (
-				SELECT message_id, hold FROM {schema}.inbox
-				WHERE handler_id = $1 AND message_id = ANY ($9::text[]) AND hold = ANY ($10::bigint[]) FOR UPDATE),
-			failed AS (
-				UPDATE {schema}.inbox i SET state = m.state, attempts = m.attempts, errors = m.errors, running = NULL, crashes = NULL, hold = NULL,
-					due_at = CASE WHEN m.state = 'parked' THEN now() + make_interval(secs => m.delay) END
-				FROM m JOIN held ON (held.message_id, held.hold) = (m.held_id, m.hold)
-				WHERE i.handler_id = $1 AND i.message_id = ANY ($2::text[]) AND i.message_id = m.id AND i.state = 'parked'
-				RETURNING i.message_id)
-			SELECT message_id FROM added UNION ALL SELECT message_id FROM failed`, append([]any{handler}, columns...)...)
-		if err != nil {
-			return err
-		}
-		var copies []*Event
-		var others refused
-		for _, m := range messages {
-			// A message from the inbox has its id's row, so no new one can have added it.
-			m.Stored = stored[m.ID] && (m.Hold != nil || !slices.ContainsFunc(messages, func(o *Parking) bool { return o.Hold != nil && o.ID == m.ID }))
-			if m.Stored {
-				if stored[m.ID] = false; m.Copy != nil {
-					copies = append(copies, m.Copy)
-				}
-			} else if m.Hold == nil {
-				others.add(&m.ID, m.Fingerprint)
+	if err := in.db.checkEras(ctx, tx, handler, eras...); err != nil {
+		return err
+	}
+	columns, lanes, err := parkingColumns(messages)
+	if err != nil {
+		return err
+	}
+	if err := in.lockLanes(ctx, tx, lanes); err != nil {
+		return err
+	}
+	// A delay is set here and not by wakeLanes, which would pass over a message
+	// behind a resolved one whose hold is yet to be released.
+	stored, err := in.idSet(ctx, tx, `
+		WITH m AS (
+			SELECT * FROM unnest($2::text[], $3::text[], $4::bigint[], $5::float8[], $6::integer[], $7::integer[], $8::jsonb[],
+				$9::text[], $10::bigint[], $11::text[], $12::integer[], $13::bigint[], $14::bytea[], $15::bytea[], $16::jsonb[], $17::bytea[], $18::text[],
+				$19::bigint[], $20::text[], $21::boolean[])
+			WITH ORDINALITY AS m (id, state, lane, delay, attempts, crashes, errors,
+				held_id, hold, topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key, n)),
+		added AS (
+			INSERT INTO {schema}.inbox (handler_id, message_id, state, seq, lane, parked_at, due_at, attempts, crashes, errors,
+				topic, broker_partition, broker_offset, key, uuid, headers, payload, publish_topic, fingerprint, event_type, own_key)
+			SELECT $1, id, state, nextval('{schema}.inbox_seq'), nullif(lane, 0), now(),
+				CASE WHEN state = 'parked' AND (lane = 0 OR (delay <> 0
+					AND (SELECT true FROM {schema}.inbox i WHERE i.lane = m.lane AND resolved_at IS NULL LIMIT 1) IS NULL))
+				THEN now() + make_interval(secs => delay) END,
+				attempts, nullif(crashes, 0), errors, topic, nullif(broker_partition, -1), nullif(broker_offset, -1),
+				key, uuid, headers, payload, nullif(publish_topic, ''), fingerprint, event_type, own_key
+			FROM m WHERE hold IS NULL ORDER BY n
+			ON CONFLICT DO NOTHING RETURNING message_id),
+		held AS MATERIALIZED (
+			SELECT message_id, hold FROM {schema}.inbox
+			WHERE handler_id = $1 AND message_id = ANY ($9::text[]) AND hold = ANY ($10::bigint[]) FOR UPDATE),
+		failed AS (
+			UPDATE {schema}.inbox i SET state = m.state, attempts = m.attempts, errors = m.errors, running = NULL, crashes = NULL, hold = NULL,
+				due_at = CASE WHEN m.state = 'parked' THEN now() + make_interval(secs => m.delay) END
+			FROM m JOIN held ON (held.message_id, held.hold) = (m.held_id, m.hold)
+			WHERE i.handler_id = $1 AND i.message_id = ANY ($2::text[]) AND i.message_id = m.id AND i.state = 'parked'
+			RETURNING i.message_id)
+		SELECT message_id FROM added UNION ALL SELECT message_id FROM failed`, append([]any{handler}, columns...)...)
+	if err != nil {
+		return err
+	}
+	var copies []*Event
+	var others refused
+	for _, m := range messages {
+		// A message from the inbox has its id's row, so no new one can have added it.
+		m.Stored = stored[m.ID] && (m.Hold != nil || !slices.ContainsFunc(messages, func(o *Parking) bool { return o.Hold != nil && o.ID == m.ID }))
+		if m.Stored {
+			if stored[m.ID] = false; m.Copy != nil {
+				copies = append(copies, m.Copy)
 			}
+		} else if m.Hold == nil {
+			others.add(&m.ID, m.Fingerprint)
 		}
-		if err := in.renameTaken(ctx, tx, handler, others); err != nil {
-			return err
-		}
-		if err := PublishEvents(ctx, tx, in.db.schema, copies); err != nil {
-			return err
-		}
-		return in.wakeLanes(ctx, tx, lanes)
-	})
+	}
+	if err := in.renameTaken(ctx, tx, handler, others); err != nil {
+		return err
+	}
+	if err := PublishEvents(ctx, tx, in.db.schema, copies); err != nil {
+		return err
+	}
+	return in.wakeLanes(ctx, tx, lanes)
 }
 
 // parkingColumns returns an array for each column of Park's statement.

@@ -17,6 +17,9 @@ import (
 // never is the earliest such due_at. PostgreSQL cannot subtract from 'infinity'.
 const never = `timestamptz '9000-01-01 00:00+00'`
 
+// waitsForRoute is true of such a row.
+const waitsForRoute = `due_at >= ` + never + ` AND due_at < ` + untilStart
+
 // waitCode is the seconds from never to the due_at of a route's rows: about 500 years at most.
 func (k RouteKey) waitCode() int64 {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q", k))
@@ -39,9 +42,10 @@ func (a *awaitedList) Scan(src any) error { return scanJSON(src, a) }
 // reads one row for each route.
 const awaitedRoutes = `(
 	WITH RECURSIVE awaited AS (
-		(SELECT due_at, topic, event_type FROM {schema}.inbox WHERE handler_id = handler AND due_at >= ` + never + ` ORDER BY due_at LIMIT 1)
+		(SELECT due_at, topic, event_type FROM {schema}.inbox WHERE handler_id = handler AND ` + waitsForRoute + ` ORDER BY due_at LIMIT 1)
 		UNION ALL SELECT next.* FROM awaited a, LATERAL (
-			SELECT due_at, topic, event_type FROM {schema}.inbox WHERE handler_id = handler AND due_at > a.due_at ORDER BY due_at LIMIT 1) next)
+			SELECT due_at, topic, event_type FROM {schema}.inbox WHERE handler_id = handler AND due_at > a.due_at AND ` + waitsForRoute + `
+			ORDER BY due_at LIMIT 1) next)
 	SELECT json_agg(json_build_object('topic', topic, 'type', event_type, 'code', date_part('epoch', due_at - ` + never + `)::bigint)) FROM awaited)`
 
 // Unrouted is a taken row that this instance has no route for.

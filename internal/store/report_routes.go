@@ -12,7 +12,7 @@ func WaitingRoutes() Query {
 	return query(`
 		SELECT (SELECT name FROM {schema}.handlers WHERE id = owner) AS handler, topic, event_type AS type, count(*) AS keys, min(parked_at) AS since
 		FROM (SELECT ` + routeOwner + ` AS owner, topic, event_type, parked_at FROM {schema}.inbox i
-			WHERE handler_id = ANY (ARRAY (SELECT id FROM {schema}.handlers)) AND due_at >= ` + never + `) waiting
+			WHERE handler_id = ANY (ARRAY (SELECT id FROM {schema}.handlers)) AND ` + waitsForRoute + `) waiting
 		GROUP BY owner, topic, event_type ORDER BY 1, 2, 3`)
 }
 

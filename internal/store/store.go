@@ -31,6 +31,7 @@ type Store struct {
 	Topics       *Topics
 	Inbox        *Inbox
 	Handlers     *Handlers
+	Sagas        *Sagas
 	Controls     *Controls
 	Routes       *Routes
 	Positions    *Positions
@@ -56,6 +57,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Topics:       topics,
 		Inbox:        &Inbox{db},
 		Handlers:     &Handlers{db},
+		Sagas:        &Sagas{db},
 		Controls:     &Controls{db},
 		Routes:       &Routes{db},
 		Positions:    &Positions{db},
