@@ -29,6 +29,7 @@ type Cleanup struct {
 	// another transaction holds a lock on history.
 	DaysLeft  []string `json:"days_left"`
 	InboxRows int      `json:"inbox_rows"`
+	Sagas     int      `json:"sagas"`
 }
 
 // Cleanup drops what is past the stored retention, as a running service does by
@@ -94,6 +95,7 @@ func (c *Cleanup) catchUp(ctx context.Context, keeper *housekeeping.Keeper) erro
 		c.DaysArchived = append(c.DaysArchived, pass.DaysArchived...)
 		c.DaysDropped = append(c.DaysDropped, pass.DaysDropped...)
 		c.InboxRows += pass.InboxRows
+		c.Sagas += pass.Sagas
 		if c.Busy = errors.Is(err, housekeeping.ErrBusy); c.Busy {
 			return nil
 		}
@@ -106,7 +108,7 @@ func (c *Cleanup) catchUp(ctx context.Context, keeper *housekeeping.Keeper) erro
 // auditCleanup comes after the work, which is many transactions, and outlasts an
 // interrupt.
 func (a *Admin) auditCleanup(ctx context.Context, c Cleanup, change Change) error {
-	changed := len(c.DaysDropped) + c.InboxRows
+	changed := len(c.DaysDropped) + c.InboxRows + c.Sagas
 	if changed == 0 {
 		return nil
 	}

@@ -50,6 +50,7 @@ func renderCleanup(out screen, done admin.Cleanup) {
 		{"Days archived", strings.Join(done.DaysArchived, ", ")},
 		{"Days dropped", strings.Join(done.DaysDropped, ", ")},
 		{"Inbox rows expired", number(done.InboxRows)},
+		{"Ended sagas expired", number(done.Sagas)},
 	})
 	if done.Busy {
 		out.line("Another process is cleaning up, so the rest is left to it.")

@@ -42,7 +42,7 @@ func newFixture(t *testing.T) *fixture {
 		ALTER ROLE %[1]s SET timezone = 'Pacific/Kiritimati';
 		ALTER ROLE %[1]s SET default_transaction_isolation = 'serializable';
 		GRANT USAGE ON SCHEMA tailrace TO %[1]s;
-		GRANT SELECT, INSERT, UPDATE, DELETE ON tailrace.housekeeping, tailrace.retention, tailrace.history_days, tailrace.inbox, tailrace.inbox_probation TO %[1]s;
+		GRANT SELECT, INSERT, UPDATE, DELETE ON tailrace.housekeeping, tailrace.retention, tailrace.history_days, tailrace.inbox, tailrace.inbox_probation, tailrace.sagas TO %[1]s;
 		GRANT SELECT ON tailrace.outbox_history TO %[1]s;
 		GRANT EXECUTE ON FUNCTION tailrace.extend_history, tailrace.drop_history, tailrace.kept_days TO %[1]s`, role))
 	u, err := url.Parse(ownerURL)
