@@ -22,7 +22,7 @@ const (
 // is the same as the first send.
 func toRecords(events []*store.Event) []*broker.Record {
 	// One allocation of each kind serves the whole batch, as a rule.
-	const headersEach, bytesEach = 9, 340
+	const headersEach, bytesEach = 10, 360
 	all, records := make([]broker.Record, len(events)), make([]*broker.Record, len(events))
 	headers, buffer := make([]broker.Header, 0, headersEach*len(events)), make([]byte, 0, bytesEach*len(events))
 	since := func(start int) []byte { return buffer[start:len(buffer):len(buffer)] }
@@ -41,6 +41,9 @@ func toRecords(events []*store.Event) []*broker.Record {
 		first := len(headers)
 		add(header.ID, e.ID)
 		add(header.Type, e.Type)
+		if _, own := e.Headers[header.Name]; !own {
+			add(header.Name, e.Type)
+		}
 		add(header.Source, e.Source)
 		if e.Type != "" { // readers reject a CloudEvent that has no type
 			add(header.SpecVersion, "1.0")

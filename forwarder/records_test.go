@@ -30,7 +30,7 @@ func TestRecordKeepsTheContract(t *testing.T) {
 				ID: "first", Topic: topic, Type: "Created", AggregateType: "order", AggregateID: "é'1", ContentType: "image/png",
 				Payload: []byte("\x00\xff raw"), Headers: map[string]string{"tenant": "a\"b", "bytes\xff": "\x00\x01", "traceparent": traceparent},
 			}, outbox.Event{Topic: topic, AggregateID: "gone"}, outbox.Event{Topic: topic, Payload: []byte{}})
-			id := testenv.Value[string](t, r.db, `SELECT tailrace.publish($1, 'order', '2', 'Paid', '{"b":1,  "a":2}', '{"n": 7, "correlation_id": "c"}')`, topic)
+			id := testenv.Value[string](t, r.db, `SELECT tailrace.publish($1, 'order', '2', 'Paid', '{"b":1,  "a":2}', '{"n": 7, "correlation_id": "c", "name": "own"}')`, topic)
 			r.forward()
 			records := r.kafka.Read(t, topic, 4)
 
@@ -39,7 +39,7 @@ func TestRecordKeepsTheContract(t *testing.T) {
 			require.NoError(t, err)
 			require.True(t, created.Equal(testenv.Value[time.Time](t, r.db, `SELECT created_at FROM tailrace.events WHERE id = 'first'`)))
 			require.Equal(t, map[string]string{
-				"_watermill_message_uuid": "first", "ce_id": "first", "ce_type": "Created", "ce_source": "shop", "ce_specversion": "1.0",
+				"_watermill_message_uuid": "first", "ce_id": "first", "ce_type": "Created", "name": "Created", "ce_source": "shop", "ce_specversion": "1.0",
 				"ce_time": headers["ce_time"], "content-type": "image/png", "ce_aggregatetype": "order", "ce_sequence": "00000000000000000001",
 				"correlation_id": "first", "traceparent": traceparent, "tenant": "a\"b", "bytes\xff": "\x00\x01",
 			}, headers)
@@ -54,7 +54,7 @@ func TestRecordKeepsTheContract(t *testing.T) {
 
 			headers = headersOf(records[3])
 			require.Equal(t, `{"a": 2, "b": 1}`, string(records[3].Value))
-			require.Subset(t, headers, map[string]string{"ce_id": id, "content-type": "application/json", "n": "7", "correlation_id": "c"})
+			require.Subset(t, headers, map[string]string{"ce_id": id, "content-type": "application/json", "n": "7", "name": "own", "correlation_id": "c"})
 			require.NotEmpty(t, headers["ce_source"])
 
 			r.unsent(0)

@@ -2,6 +2,7 @@ package middleware
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -14,13 +15,16 @@ import (
 // routerStart is how long Drain waits for a router that starts beside it.
 const routerStart = 5 * time.Second
 
+var errNoChain = errors.New("no running router has this inbox's PoisonQueue for the message's topic, and Drain was given no function")
+
 // Drain retries the handler's parked messages as they fall due, and those held
 // behind them, in order, until ctx ends. Any number of instances can run it.
 //
 // A message goes through the router's own chain, from [Inbox.PoisonQueue] inwards,
 // and what the handler returns goes to the router's publish topic. In a process with
 // no such router it goes through this inbox's middleware to h, with dedup, which is
-// [Inbox.Dedup] or [Inbox.DedupAfter], last.
+// [Inbox.Dedup] or [Inbox.DedupAfter], last. With a nil h, as for a handler that a cqrs
+// processor has added, messages wait for the router.
 //
 // Drain returns an error only for what waiting cannot fix: a missing migration or privilege.
 func (in *Inbox) Drain(ctx context.Context, dedup message.HandlerMiddleware, h message.HandlerFunc) error {
@@ -30,6 +34,9 @@ func (in *Inbox) Drain(ctx context.Context, dedup message.HandlerMiddleware, h m
 	return in.handler.Drain(ctx, func(msg *message.Message) ([]*message.Message, error) {
 		if chain := in.chains.of(consume.OriginOf(msg).Topic); chain != nil {
 			return chain(msg)
+		}
+		if h == nil {
+			return nil, errNoChain
 		}
 		return plain(msg)
 	})

@@ -4,9 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"reflect"
-	"strings"
+
+	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // Codec turns values into payloads and back. Its errors reach logs, so they
@@ -27,6 +27,9 @@ func (c bytesCodec) ContentType() string                 { return string(c) }
 func (bytesCodec) Encode(value []byte) ([]byte, error)   { return value, nil }
 func (bytesCodec) Decode(payload []byte) ([]byte, error) { return payload, nil }
 
+// JSON is the codec that a [Definition] has by default.
+func JSON[T any]() Codec[T] { return jsonCodec[T]{} }
+
 type jsonCodec[T any] struct{}
 
 func (jsonCodec[T]) ContentType() string { return "application/json" }
@@ -39,7 +42,6 @@ func (jsonCodec[T]) Encode(value T) ([]byte, error) {
 	return payload, err
 }
 
-// Decode words its own errors, because those of encoding/json quote the input.
 func (jsonCodec[T]) Decode(payload []byte) (value T, err error) {
 	if payload == nil {
 		return value, errors.New("it is a tombstone: take such records with outbox.Bytes")
@@ -57,12 +59,5 @@ func (jsonCodec[T]) Decode(payload []byte) (value T, err error) {
 		}
 		return value, nil
 	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return value, fmt.Errorf("it is not JSON, at byte %d", syntax.Offset)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		kind, _, _ := strings.Cut(mismatch.Value, " ")
-		return value, fmt.Errorf("field %q has a JSON %s that does not fit %s", mismatch.Field, kind, mismatch.Type)
-	}
-	return value, fmt.Errorf("a field's own decoder refused its value, with a %T", err)
+	return value, text.DecodeError(err)
 }

@@ -30,6 +30,7 @@ var headerColumns = [][2]string{
 	{"id", header.UUID},
 	{"id", header.ID},
 	{"event_type", header.Type},
+	{"event_type", header.Name},
 	{"source", header.Source},
 	{"created_at", header.Time},
 	{"content_type", header.ContentType},

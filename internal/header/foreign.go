@@ -19,7 +19,7 @@ var typeHeaders = []string{
 	"axonmessagetype",                 // Axon
 	"type",                            // Debezium's column, AMQP's property
 	springType,
-	"name", // Watermill's cqrs
+	Name,
 }
 
 // springType keeps its underscores, as a plain type_id is often a business's own.

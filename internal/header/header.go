@@ -26,6 +26,10 @@ const (
 	Tracestate    = "tracestate"
 )
 
+// Name is where Watermill's cqrs looks for a message's type. It repeats [Type], unless
+// the publisher sets it.
+const Name = "name"
+
 // Resent marks a copy from a resend that named no ids. Its value is the event's id.
 const Resent = "tailrace_resent"
 

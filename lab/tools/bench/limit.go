@@ -83,6 +83,7 @@ func wireForm(events []*store.Event) []*broker.Record {
 	first := events[0]
 	shared := []broker.Header{
 		{Key: []byte(header.Type), Value: []byte(first.Type)},
+		{Key: []byte(header.Name), Value: []byte(first.Type)},
 		{Key: []byte(header.Source), Value: []byte(first.Source)},
 		{Key: []byte(header.SpecVersion), Value: []byte("1.0")},
 		{Key: []byte(header.ContentType), Value: []byte(first.ContentType)},
