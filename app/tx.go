@@ -37,6 +37,17 @@ func (tx *Tx) Publish(ctx context.Context, events ...outbox.Event) error {
 	return tx.app.Publish(ctx, tx.Tx, events...)
 }
 
+// Unschedule cancels the event that waits under name, if the transaction commits, and
+// reports whether there was one. See [outbox.Outbox.Unschedule].
+func (tx *Tx) Unschedule(ctx context.Context, name string) (stopped bool, err error) {
+	return tx.app.Unschedule(ctx, tx.Tx, name)
+}
+
+// Unschedule is [Tx.Unschedule] in a transaction of the caller's own.
+func (a *App) Unschedule(ctx context.Context, tx outbox.Tx, name string) (stopped bool, err error) {
+	return a.outbox.Unschedule(ctx, tx, name)
+}
+
 // Conn is the connection that the transaction runs on. Its Raw method leads to
 // the driver's own connection.
 func (tx *Tx) Conn() *sql.Conn { return tx.conn }

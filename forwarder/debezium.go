@@ -53,6 +53,7 @@ func (t *term) awaitConnector(ctx context.Context) error {
 // follow moves events to history behind the connector, until the term ends.
 func (t *term) follow(ctx context.Context) {
 	f := &follower{term: t, useful: time.Now()}
+	t.releaser.pace.blind.Store(true)
 	for ctx.Err() == nil {
 		if err := f.pass(ctx); err != nil {
 			t.end(err)

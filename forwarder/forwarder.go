@@ -39,6 +39,7 @@ type Forwarder struct {
 	publisher broker.Publisher
 	spans     spans.Tracer
 	nudge     wait.Signal
+	lookSoon  wait.Signal // the releaser's nudge
 }
 
 // Format prints only a name: the fields hold secrets.
@@ -52,6 +53,8 @@ type options struct {
 	watcher     Watcher
 	sweepEvery  time.Duration
 	readTimeout time.Duration
+	// manualTime leaves the release of scheduled events to package tailracetest.
+	manualTime bool
 }
 
 // New returns a forwarder from db to publisher. It starts nothing, and the caller
@@ -76,6 +79,7 @@ func FromStore(s *store.Store, publisher broker.Publisher, cfg config.Config, ob
 	for _, opt := range opts {
 		opt(&o)
 	}
+	_, o.manualTime = publisher.(interface{ ReleasesScheduledEvents() })
 	switch {
 	case publisher == nil && cfg.Source != config.SourceDebezium:
 		return nil, errors.New("the forwarder has no publisher: pass a broker, such as kafka.New's")
@@ -84,13 +88,17 @@ func FromStore(s *store.Store, publisher broker.Publisher, cfg config.Config, ob
 			`pass app.WithCDC(cdc.New) to app.New, or forwarder.WithWatcher to forwarder.New, or choose polling`)
 	}
 	return &Forwarder{
-		opts: o, cfg: cfg, store: s, publisher: withHandlersQueues(publisher, s.Routes), spans: spans.New(cfg), nudge: wait.NewSignal(),
+		opts: o, cfg: cfg, store: s, publisher: withHandlersQueues(publisher, s.Routes), spans: spans.New(cfg),
+		nudge: wait.NewSignal(), lookSoon: wait.NewSignal(),
 	}, nil
 }
 
 // Nudge says that events have just been committed, which saves them the wait
 // for the next poll. It never blocks.
-func (f *Forwarder) Nudge() { f.nudge.Send() }
+func (f *Forwarder) Nudge() {
+	f.nudge.Send()
+	f.lookSoon.Send()
+}
 
 // Run forwards, or stands by, until ctx ends. It then finishes the sends in
 // flight, hands the lease over and returns nil. It returns an error only for

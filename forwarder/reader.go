@@ -94,7 +94,7 @@ func (r *reader) isUnchanged(ctx context.Context) bool {
 	if time.Since(r.caughtUpAt) > longest || len(r.lanes.main.holes.list) > 0 || len(r.pauses) > 0 || len(r.lanes.backlogs) > 0 || r.lanes.resumed != nil || len(r.inFlight.events) > 0 {
 		return false
 	}
-	lastSeq, epoch, err := r.term.store.Outbox.Peek(ctx)
+	lastSeq, epoch, err := r.term.releaser.peek(ctx)
 	return err == nil && epoch == r.epoch && lastSeq == r.term.ledger.LastSeq.Load() // the read reports an error
 }
 

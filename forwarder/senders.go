@@ -118,6 +118,9 @@ func (s *senders) send(topic string, batch []*store.Event) (unsent []*store.Even
 			refusals = append(refusals, store.Refusal{Event: e, Reason: record.Refused})
 		}
 	}
+	if len(acks) > 0 {
+		s.term.releaser.pace.acked(topic, acks[len(acks)-1].Seq)
+	}
 	s.mover.add(sent{acks: acks, size: size, progress: call.Progress.Load(), moved: call.Moved})
 	if len(refusals) > 0 {
 		return s.fail(topic, refusals, unsent), err

@@ -47,6 +47,7 @@ type term struct {
 	end      context.CancelCauseFunc
 	renewNow wait.Signal
 	ledger   *ledger.Ledger
+	releaser *releaser
 
 	mu      sync.Mutex
 	until   time.Time // by our clock, counted from before the lease was asked for
@@ -77,6 +78,9 @@ func (f *Forwarder) serveTerm(ctx context.Context, holder string, relay *relay) 
 	ctx, t.end = context.WithCancelCause(ctx)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { t.keepLease(ctx) })
+	if t.releaser = newReleaser(t, f.lookSoon); !f.opts.manualTime {
+		helpers.Go(func() { t.releaser.run(ctx) })
+	}
 	if f.cfg.Source == config.SourceDebezium {
 		t.serveDebezium(ctx, relay)
 	} else {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"sync/atomic"
 
@@ -15,7 +16,7 @@ import (
 )
 
 // An Event is a value, so its copies have one id, and consumers would apply only one
-// of those that differ in a header.
+// of those that differ in a header or in their time.
 
 // family is shared by the copies of an event that [Definition.New] made.
 type family struct {
@@ -48,7 +49,7 @@ func (e Event) ownID() string {
 // and trace, which a repeat need not share.
 func (e Event) content() string {
 	headers, _ := ownHeaders(e.Headers) // Publish reports the error
-	return fmt.Sprintf("%q %q %x %q", e.Type, e.AggregateID, sha256.Sum256(e.Payload), map[string]string(headers))
+	return fmt.Sprintf("%q %q %x %q", e.Type, e.AggregateID, sha256.Sum256(e.Payload), map[string]string(headers)) + e.timing.String()
 }
 
 var errSharedID = errors.New("an earlier event of this call has the same id and topic, and other content: give each its own id, or leave it unset")
@@ -64,6 +65,6 @@ func findSharedID(rows []*store.Event) int {
 		other := earlier[key]
 		earlier[key] = row
 		return other != nil && (row.Type != other.Type || row.AggregateID != other.AggregateID ||
-			!bytes.Equal(row.Payload, other.Payload) || !maps.Equal(row.Headers, other.Headers))
+			!bytes.Equal(row.Payload, other.Payload) || !maps.Equal(row.Headers, other.Headers) || !reflect.DeepEqual(row.Timing, other.Timing))
 	})
 }

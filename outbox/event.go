@@ -47,6 +47,7 @@ type Event struct {
 
 	err    error // why Definition.New could not make the event
 	family *family
+	timing timing
 }
 
 // WithHeader returns a copy of e with one more header. If copies of one event from
@@ -94,6 +95,9 @@ func (e Event) row(from origin, maxPayload int) (*store.Event, error) {
 		CorrelationID: cmp.Or(e.Headers[header.CorrelationID], from.correlationID),
 		CausationID:   cmp.Or(e.Headers[header.CausationID], from.causationID),
 		Traceparent:   e.Headers[header.Traceparent],
+	}
+	if row.Timing, err = e.timing.check(); err != nil {
+		return nil, err
 	}
 	if row.ID == "" {
 		row.ID = newID()

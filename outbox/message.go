@@ -43,7 +43,7 @@ func FromMessage(topic string, msg *message.Message) Event {
 	if topic == "" {
 		topic = was.Topic
 	}
-	e := Event{ID: msg.UUID, Topic: topic, Payload: msg.Payload, Headers: maps.Clone(msg.Metadata), err: was.err, family: was.family}
+	e := Event{ID: msg.UUID, Topic: topic, Payload: msg.Payload, Headers: maps.Clone(msg.Metadata), err: was.err, family: was.family, timing: was.timing}
 	for name, field := range e.metadataFields() {
 		*field = e.Headers[name]
 		delete(e.Headers, name)

@@ -28,6 +28,8 @@ type Tx interface {
 	Rollback() error
 }
 
+var errNoTx = fmt.Errorf("%w: there is no transaction: pass the one that holds your own writes", ErrRefused)
+
 // Outbox publishes events. It holds no connection, and is safe for concurrent use.
 type Outbox struct {
 	cfg   config.Config
@@ -53,7 +55,7 @@ func New(cfg config.Config) (*Outbox, error) {
 // error of a context that had already ended, tx is untouched and still usable.
 func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error) {
 	if tx == nil {
-		return fmt.Errorf("%w: there is no transaction: pass the one that holds your own writes", ErrRefused)
+		return errNoTx
 	}
 	if err := ctx.Err(); err != nil {
 		return fmt.Errorf("publish: %w", err)
@@ -84,11 +86,15 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error
 		pending.Rows = append(pending.Rows, rows...)
 		return nil
 	}
-	switch err := store.PublishEvents(ctx, tx, o.cfg.Schema, rows); {
+	return o.explain("publish", store.PublishEvents(ctx, tx, o.cfg.Schema, rows))
+}
+
+func (o *Outbox) explain(action string, err error) error {
+	switch {
 	case store.Misconfigured(err):
-		return fmt.Errorf("publish: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", err, o.cfg.Schema)
+		return fmt.Errorf("%s: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", action, err, o.cfg.Schema)
 	case err != nil:
-		return fmt.Errorf("publish: %w", err)
+		return fmt.Errorf("%s: %w", action, err)
 	}
 	return nil
 }

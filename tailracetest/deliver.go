@@ -153,7 +153,7 @@ func (e *Env) settle(ctx context.Context) {
 		}
 		pending, err := e.store.Inbox.HurryPending(ctx, stalled)
 		e.must(cmp.Or(context.Cause(ctx), err))
-		if pending == (store.Pending{}) && !busy {
+		if pending == (store.Pending{}) && !busy && !e.releaseDue(ctx) {
 			return
 		}
 		wait.Sleep(ctx, pause)

@@ -31,6 +31,8 @@ type Event struct {
 	Traceparent   string
 	Headers       Headers
 	Payload       []byte // nil for a tombstone
+	// Timing is set on an event that is published for later.
+	Timing *Timing
 }
 
 // Size is about the number of bytes that the event takes, in memory or on the wire.

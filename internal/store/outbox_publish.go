@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
 	"time"
 
 	wsql "github.com/ThreeDotsLabs/watermill-sql/v3/pkg/sql"
@@ -29,6 +30,13 @@ type Execer interface {
 
 // PublishEvents stores events in tx, in order.
 func PublishEvents(ctx context.Context, tx Execer, schema string, events []*Event) error {
+	if slices.ContainsFunc(events, isScheduled) {
+		// These first: replacing one can wait for a transaction whose events must come before ours.
+		if err := scheduleEvents(ctx, tx, schema, events); err != nil {
+			return err
+		}
+		events = slices.DeleteFunc(slices.Clone(events), isScheduled)
+	}
 	began := time.Now()
 	publisher, err := wsql.NewPublisher(executor{ctx: ctx, tx: tx}, wsql.PublisherConfig{SchemaAdapter: schemaAdapter{schema: schema}}, nil)
 	if err != nil {
@@ -66,7 +74,7 @@ func fitOneStatement(events []*Event) bool {
 	for _, e := range events {
 		size += e.Size()
 	}
-	return len(events) <= MaxInsertRows && size < insertBytes
+	return len(events) <= MaxInsertRows && size < insertBytes && !slices.ContainsFunc(events, isScheduled)
 }
 
 // PendingEvents stands in for a transaction that is not open yet. Package outbox

@@ -66,10 +66,15 @@ type View struct {
 	failed int
 }
 
-// Peek returns the LastSeq and Epoch that a view would have.
-func (o *Outbox) Peek(ctx context.Context) (lastSeq int64, epoch string, err error) {
+// Peek returns the LastSeq and Epoch that a view would have. If upcoming is not nil, the
+// same round trip fills it as [Scheduled.Next] would for the whole table.
+func (o *Outbox) Peek(ctx context.Context, horizon time.Duration, upcoming *Upcoming) (lastSeq int64, epoch string, err error) {
 	err = o.db.once(ctx, func(ctx context.Context, q sqlx.ExtContext) error {
-		return q.QueryRowxContext(ctx, o.db.sql(`SELECT last_seq, epoch FROM {schema}.outbox_view()`)).Scan(&lastSeq, &epoch)
+		if upcoming == nil {
+			return q.QueryRowxContext(ctx, o.db.sql(`SELECT last_seq, epoch FROM {schema}.outbox_view()`)).Scan(&lastSeq, &epoch)
+		}
+		return q.QueryRowxContext(ctx, o.db.sql(`SELECT last_seq, epoch, n.* FROM {schema}.outbox_view(), {schema}.next_scheduled(0, 0, '{}', `+
+			strconv.FormatInt(horizon.Microseconds(), 10)+`) n`)).Scan(&lastSeq, &epoch, &upcoming.Now, &upcoming.Due, &upcoming.InUse)
 	})
 	return lastSeq, epoch, err
 }

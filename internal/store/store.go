@@ -25,6 +25,7 @@ const Timeout = 15 * time.Second
 type Store struct {
 	*DB
 	Outbox       *Outbox
+	Scheduled    *Scheduled
 	History      *History
 	Lease        *Lease
 	Producers    *Producers
@@ -51,6 +52,7 @@ func New(pool *sql.DB, schema string) *Store {
 	return &Store{
 		DB:           db,
 		Outbox:       &Outbox{db, lease, topics},
+		Scheduled:    &Scheduled{db, lease},
 		History:      &History{db},
 		Lease:        lease,
 		Producers:    &Producers{db, lease},

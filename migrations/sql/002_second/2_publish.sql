@@ -1,20 +1,21 @@
 -- Publishing from SQL counts headers as Go does.
 
--- The checks here are those of the Go publisher; a test holds the two together.
-CREATE OR REPLACE FUNCTION {schema}.publish_bytes(
-  topic text, aggregate_type text, aggregate_id text, event_type text,
-  payload bytea, content_type text, headers jsonb DEFAULT NULL
-) RETURNS text
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+-- UUID version 7: ids that grow with time keep the indexes on them cheap.
+CREATE FUNCTION {schema}.new_event_id() RETURNS text LANGUAGE sql
+RETURN (lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0')
+        || '7' || substr(replace(gen_random_uuid()::text, '-', ''), 14))::uuid::text;
+
+-- Refuses what the Go publisher does; a test holds the two together. It returns the
+-- headers that have no column of their own.
+CREATE FUNCTION {schema}.check_event(
+  topic text, aggregate_type text, aggregate_id text, event_type text, payload bytea, content_type text, headers jsonb
+) RETURNS jsonb
+LANGUAGE plpgsql
 AS $$
 DECLARE
   setting     text := nullif(current_setting('tailrace.max_payload_bytes', true), '');
   max_payload integer := CASE WHEN setting IS NULL THEN 1000000
                            WHEN setting ~ '^ *[0-9]+ *$' THEN least(setting::numeric, 33554432) END;
-  random_id   text := replace(gen_random_uuid()::text, '-', '');
-  -- UUID version 7: ids that grow with time keep the indexes on them cheap.
-  new_id      text := (lpad(to_hex((extract(epoch FROM clock_timestamp()) * 1000)::bigint), 12, '0')
-                       || '7' || substr(random_id, 14))::uuid;
   header      record;
   own         jsonb;
   count       integer := 0;
@@ -63,7 +64,19 @@ BEGIN
   IF problem IS NOT NULL THEN
     RAISE invalid_parameter_value USING MESSAGE = 'tailrace: ' || problem;
   END IF;
+  RETURN own;
+END $$;
 
+CREATE OR REPLACE FUNCTION {schema}.publish_bytes(
+  topic text, aggregate_type text, aggregate_id text, event_type text,
+  payload bytea, content_type text, headers jsonb DEFAULT NULL
+) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+DECLARE
+  own    jsonb := {schema}.check_event(topic, aggregate_type, aggregate_id, event_type, payload, content_type, headers);
+  new_id text := {schema}.new_event_id();
+BEGIN
   INSERT INTO {schema}.outbox_events (id, topic, aggregate_type, aggregate_id, event_type, content_type,
     correlation_id, causation_id, traceparent, headers, payload)
   VALUES (new_id, topic, nullif(aggregate_type, ''), aggregate_id, nullif(event_type, ''), nullif(content_type, ''),
@@ -71,3 +84,5 @@ BEGIN
     nullif(headers ->> 'traceparent', ''), own, payload);
   RETURN new_id;
 END $$;
+
+REVOKE ALL ON FUNCTION {schema}.new_event_id, {schema}.check_event FROM PUBLIC;
