@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"runtime/pprof"
 	"syscall"
+	"time"
 
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
@@ -51,6 +52,8 @@ var programs = map[string]func(context.Context, job) error{
 	"consume-batches": consumeWith(inBatches),
 	"consume-pgx":     consumeOnPgx,
 	"consume-by-hand": consumeByHand,
+	"river":           workWithRiver(0),
+	"river-tuned":     workWithRiver(20 * time.Millisecond),
 	"service":         runService,
 }
 

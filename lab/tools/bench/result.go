@@ -31,6 +31,7 @@ const (
 const (
 	seconds       metric = "seconds"
 	longestWait   metric = "longest wait, % of the drain"
+	ordinaryWait  metric = "longest wait of an ordinary event, s"
 	standstill    metric = "longest standstill, s"
 	behind        metric = "events behind"
 	heap          metric = "peak heap MB"
@@ -47,7 +48,7 @@ const (
 
 var metrics = []metric{
 	rate, p50, p99, ownCPU, postgresCPU, memory,
-	seconds, longestWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
+	seconds, longestWait, ordinaryWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
 	roundTrips, databaseConns, kafkaConns,
 }
 
