@@ -1,8 +1,9 @@
--- Lock first the tables that publishers do not use: only Tailrace's own work waits
--- behind these locks, so they can take longer. Every later lock has the short timeout.
-SET LOCAL lock_timeout = '5s';
-LOCK TABLE {schema}.lease, {schema}.debezium, {schema}.history_days, {schema}.handlers, {schema}.inbox;
-SET LOCAL lock_timeout = '500ms';
+-- Notes the time of the oldest resolved inbox row. The search crosses every expired row
+-- that vacuum has not yet taken, so it comes before the locks.
+DO $do$ BEGIN
+  PERFORM set_config('tailrace.inbox_from', to_json(coalesce(min(resolved_at), now())) #>> '{}', true)
+  FROM {schema}.inbox WHERE resolved_at IS NOT NULL AND due_at IS NULL;
+END $do$;
 
 -- Grants new_privileges, such as 'SELECT ON lease', to each role that was granted
 -- old_privilege on old_object: a table, any of its columns, or a function. So a role

@@ -8,7 +8,8 @@ CREATE TABLE {schema}.inbox_horizons (
 -- Schema 1 kept no record, so all before the oldest row may have expired.
 INSERT INTO {schema}.inbox_horizons
 SELECT h.id, oldest FROM {schema}.handlers h,
-  coalesce((SELECT min(resolved_at) FROM {schema}.inbox WHERE resolved_at IS NOT NULL AND due_at IS NULL), now()) AS oldest
+  coalesce((SELECT min(resolved_at) FROM {schema}.inbox -- cleanup may have gone on until the lock
+    WHERE resolved_at >= current_setting('tailrace.inbox_from')::timestamptz AND due_at IS NULL), now()) AS oldest
 WHERE h.registered_at < oldest;
 
 -- A trigger also sees the first release's cleanup. The margin is for a publisher whose

@@ -19,7 +19,7 @@ FROM (VALUES
     SELECT to_date(min(right(c.relname, 8)), 'YYYYMMDD')::timestamp AT TIME ZONE 'UTC'
     FROM pg_catalog.pg_inherits i JOIN pg_catalog.pg_class c ON c.oid = i.inhrelid
     WHERE i.inhparent = '{schema}.outbox_history'::regclass AND c.relname ~ '_[0-9]{8}$' AND pg_relation_size(c.oid) > 0)),
-  ('inbox', interval '14 days 1 hour', (SELECT min(resolved_at) FROM {schema}.inbox WHERE resolved_at IS NOT NULL AND due_at IS NULL))
+  ('inbox', interval '14 days 1 hour', current_setting('tailrace.inbox_from')::timestamptz)
 ) AS kept (setting, usual, oldest)
 WHERE oldest < now() - usual;
 
