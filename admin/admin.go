@@ -39,9 +39,10 @@ var (
 
 // Admin operates on one schema. It is safe for concurrent use.
 type Admin struct {
-	cfg   config.Config
-	store *store.Store
-	kafka *kafkaclient.Client // nil if there is none to ask
+	cfg    config.Config
+	store  *store.Store
+	kafka  *kafkaclient.Client // nil if there is none to ask
+	queues Queues              // likewise
 }
 
 // Format prints only a name: the fields hold secrets.

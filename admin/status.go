@@ -7,13 +7,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
-
-// lagDeadline is how long a status waits for Kafka, whose outage is just when a
-// status is wanted.
-const lagDeadline = 2 * time.Second
 
 // Status reports how the outbox and the inbox are doing. All but the lag comes
 // from one snapshot of the database, so it is true with no forwarder alive.
@@ -21,86 +16,21 @@ func (a *Admin) Status(ctx context.Context) (Status, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var s Status
-	var addLag func(*Status)
+	var fromBroker func() brokerView
 	err := a.report(ctx, store.Timeout, func(dbCtx context.Context, r *store.Report) error {
 		subscriptions, err := readSubscriptions(dbCtx, r)
 		if err != nil {
 			return err
 		}
-		addLag = a.askLag(ctx, subscriptions)
+		fromBroker = a.askBroker(ctx, subscriptions)
 		return s.read(dbCtx, r)
 	})
 	if err != nil {
 		return Status{}, err
 	}
-	addLag(&s)
+	s.addBroker(fromBroker())
+	s.Verdict = s.Judge()
 	return s, nil
-}
-
-// subscription is one handler on one topic.
-type subscription struct {
-	Handler      string          `json:"handler"`
-	HandlerID    int32           `json:"handler_id"`
-	Group        string          `json:"group"`
-	Topic        string          `json:"topic"`
-	EventTypes   []string        `json:"event_types"`
-	StartAt      time.Time       `json:"start_at"`
-	StartOffsets map[int32]int64 `json:"start_offsets"`
-	positions    []storedPosition
-}
-
-// askLag asks Kafka while the database works, and returns what waits for the answer.
-func (a *Admin) askLag(ctx context.Context, subscriptions []subscription) func(*Status) {
-	var readers []kafkaclient.Reader
-	var groups []string
-	var expired []Gap
-	for _, s := range subscriptions {
-		if s.Group != "" {
-			reader := kafkaclient.Reader{Group: s.Group, Topic: s.Topic, Start: s.StartOffsets, Stored: map[int32]int64{}}
-			for _, p := range s.positions {
-				reader.Stored[p.Partition] = p.Offset
-			}
-			reader.Expired = func(partition int32, lost kafkaclient.Span) {
-				expired = append(expired, Gap{Handler: s.Handler, Topic: s.Topic, Partition: partition, Cause: string(store.GapExpired), From: lost.First, To: lost.End})
-			}
-			readers, groups = append(readers, reader), append(groups, s.Group)
-		}
-	}
-	if a.kafka == nil || len(readers) == 0 {
-		return func(*Status) {}
-	}
-	var lag map[string]int64
-	var members map[string]kafkaclient.Members
-	var trouble string
-	answered := make(chan struct{})
-	go func() {
-		defer close(answered)
-		ctx, cancel := context.WithTimeout(ctx, lagDeadline)
-		defer cancel()
-		var err error
-		if lag, err = a.kafka.Lag(ctx, readers); err != nil && ctx.Err() != nil {
-			trouble = "Kafka did not answer within " + lagDeadline.String()
-		} else if err != nil {
-			trouble = err.Error()
-		} else {
-			members, _ = a.kafka.Members(ctx, slices.Compact(groups)...) // it needs no more than the lag did
-		}
-	}()
-	return func(s *Status) {
-		<-answered
-		slices.SortFunc(expired, func(a, b Gap) int {
-			return cmp.Or(cmp.Compare(a.Handler, b.Handler), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
-		})
-		s.BrokerTrouble, s.Gaps = trouble, append(s.Gaps, expired...)
-		for i, h := range s.Handlers {
-			if n, known := lag[h.ConsumerGroup]; known {
-				s.Handlers[i].Lag = &n
-			}
-			if hosts := members[h.ConsumerGroup].Databases(); len(hosts) > 1 {
-				s.SharedGroups = append(s.SharedGroups, SharedGroup{h.Handler, hosts})
-			}
-		}
-	}
 }
 
 func (s *Status) read(ctx context.Context, r *store.Report) error {
@@ -120,8 +50,14 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 		s.Handlers[i].Blocks = blocks[h.Handler]
 		s.Parked, s.Held, s.Dead = s.Parked+h.Parked, s.Held+h.Held, s.Dead+h.Dead
 	}
-	if err := s.readRoutes(ctx, r); err != nil {
-		return err
+	for _, read := range []func(context.Context, *store.Report) error{
+		s.readInstances,
+		s.readRoutes,
+		s.readCleanup,
+	} {
+		if err := read(ctx, r); err != nil {
+			return err
+		}
 	}
 	if s.Gaps, err = store.Rows[Gap](ctx, r, store.OpenGaps()); err != nil {
 		return err
@@ -133,6 +69,11 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 		return err
 	}
 	return s.readTopics(ctx, r, lease.Paused)
+}
+
+func (s *Status) readCleanup(ctx context.Context, r *store.Report) (err error) {
+	s.Cleanup, err = store.Row[CleanupStatus](ctx, r, store.CleanupFailure())
+	return err
 }
 
 // lease is the lease's row, with the reason for each paused topic.

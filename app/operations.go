@@ -43,6 +43,9 @@ func (a *App) newOperations() (*operations, error) {
 	if err != nil {
 		return nil, err
 	}
+	if queues, has := a.broker.(admin.Queues); has {
+		ops.AskQueues(queues)
+	}
 	o := &operations{cfg: a.cfg, metrics: metrics.New(ops, a.cfg.Logger)}
 	if o.handler, err = dashboard.New(a.store, a.cfg, ops, o.metrics); err != nil {
 		return nil, err

@@ -9,82 +9,129 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 )
 
-// gauges describes the figures that come from the database.
-type gauges struct {
-	all []*prometheus.Desc
-
-	databaseUp, forwarderActive, sourceTrouble *prometheus.Desc
-	unsent, failed, oldestUnsent, paused       *prometheus.Desc
-	lag, parked, held, dead, oldestHeld        *prometheus.Desc
-	gaps, sharedGroup                          *prometheus.Desc
-	slotRetained                               *prometheus.Desc
-	blocks                                     map[admin.BlockKind]*prometheus.Desc
+// statusGauge is a figure that comes from the status. To add one, add it to [statusGauges].
+type statusGauge struct {
+	desc *prometheus.Desc
+	read func(admin.Status, emit)
 }
 
-func newGauges() *gauges {
-	g := &gauges{}
-	desc := func(name, help string, labels ...string) *prometheus.Desc {
-		g.all = append(g.all, prometheus.NewDesc(name, help, labels, nil))
-		return g.all[len(g.all)-1]
-	}
-	g.databaseUp = desc("tailrace_database_up", "1 if the database answered this scrape.")
-	g.forwarderActive = desc("tailrace_forwarder_active", "1 if some forwarder holds the lease.")
-	g.sourceTrouble = desc("tailrace_source_trouble", "1 if the active forwarder cannot use its source.")
-	g.unsent = desc("tailrace_unsent_events", "Events in the outbox, the failed among them.", "topic")
-	g.failed = desc("tailrace_failed_events", "Events that the broker refused, which wait for an operator.", "topic")
-	g.oldestUnsent = desc("tailrace_oldest_unsent_age_seconds", "Age of the oldest event in the outbox.", "topic")
-	g.paused = desc("tailrace_topic_paused", "1 if the topic cannot be sent to.", "topic")
-	g.lag = desc("tailrace_handler_lag_messages", "Records that the handler has yet to read. Absent if Kafka does not say.", "handler")
-	g.parked = desc("tailrace_parked_messages", "Messages that wait for their next attempt.", "handler")
-	g.held = desc("tailrace_held_messages", "Messages that wait behind an earlier one of their key.", "handler")
-	g.dead = desc("tailrace_dead_letters", "Messages that wait for an operator.", "handler")
-	g.oldestHeld = desc("tailrace_oldest_held_age_seconds", "Time for which the handler's oldest held message has waited.", "handler")
-	g.gaps = desc("tailrace_handler_gaps", "Places where Kafka lost records that the handler may not have read, until an operator accepts them.", "handler")
-	g.sharedGroup = desc("tailrace_handler_group_shared", "1 if the handler's consumer group has members on more than one database.", "handler")
-	g.blocks = map[admin.BlockKind]*prometheus.Desc{
-		admin.BlockPause:      desc("tailrace_handler_paused", "1 if an operator has paused the handler.", "handler"),
-		admin.BlockErrorPause: desc("tailrace_handler_paused_by_error", "1 if the handler's own error has paused it.", "handler"),
-		admin.BlockBreaker:    desc("tailrace_handler_breaker_open", "1 if the breaker is open in some instance of the handler.", "handler"),
-	}
-	g.slotRetained = desc("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", "slot")
-	return g
+// emit reports one series.
+type emit func(value float64, labels ...string)
+
+var databaseUp = prometheus.NewDesc("tailrace_database_up", "1 if the database answered this scrape.", nil, nil)
+
+var statusGauges = []statusGauge{
+	overall("tailrace_forwarder_active", "1 if some forwarder holds the lease.",
+		func(s admin.Status) float64 { return oneIf(s.Forwarder.Active) }),
+	overall("tailrace_source_trouble", "1 if the active forwarder cannot use its source.",
+		func(s admin.Status) float64 { return oneIf(s.Forwarder.Active && s.Forwarder.SourceTrouble != "") }),
+	newGauge("tailrace_broker_up", "1 if the broker answered this scrape. Absent if it was not asked.", nil, func(s admin.Status, emit emit) {
+		if s.Broker != "" {
+			emit(oneIf(!s.BrokerDown))
+		}
+	}),
+
+	byTopic("tailrace_unsent_events", "Events in the outbox, the failed among them.",
+		func(t admin.TopicStatus) float64 { return float64(t.Unsent) }),
+	byTopic("tailrace_failed_events", "Events that the broker refused, which wait for an operator.",
+		func(t admin.TopicStatus) float64 { return float64(t.Failed) }),
+	byTopic("tailrace_oldest_unsent_age_seconds", "Age of the oldest event in the outbox.",
+		func(t admin.TopicStatus) float64 { return float64(t.OldestUnsentAge) }),
+	byTopic("tailrace_topic_paused", "1 if the topic cannot be sent to.",
+		func(t admin.TopicStatus) float64 { return oneIf(t.Paused != "") }),
+
+	newGauge("tailrace_handler_lag_messages", "Records that the handler has yet to read. Absent if the broker does not say.", handlerLabel, readLag),
+	byHandler("tailrace_handler_lag_unknown", "1 if the handler should have a lag, and the broker does not say.",
+		func(h admin.HandlerStatus) float64 { return oneIf(h.LagUnknown) }),
+	byHandler("tailrace_oldest_unread_age_seconds", "Age of the oldest record that the handler has yet to read, on Kafka.",
+		func(h admin.HandlerStatus) float64 { return float64(h.OldestUnreadAge) }),
+	byHandler("tailrace_handler_stopped", "1 if no instance runs the handler.",
+		func(h admin.HandlerStatus) float64 { return oneIf(h.Stopped) }),
+	byHandler("tailrace_parked_messages", "Messages that wait for their next attempt.",
+		func(h admin.HandlerStatus) float64 { return float64(h.Parked) }),
+	byHandler("tailrace_oldest_parked_age_seconds", "Time since the handler's oldest parked message was first parked.",
+		func(h admin.HandlerStatus) float64 { return float64(h.OldestParkedAge) }),
+	byHandler("tailrace_held_messages", "Messages that wait behind an earlier one of their key.",
+		func(h admin.HandlerStatus) float64 { return float64(h.Held) }),
+	byHandler("tailrace_oldest_held_age_seconds", "Time for which the handler's oldest held message has waited.",
+		func(h admin.HandlerStatus) float64 { return float64(h.OldestHeldAge) }),
+	byHandler("tailrace_dead_letters", "Messages that wait for an operator.",
+		func(h admin.HandlerStatus) float64 { return float64(h.Dead) }),
+	byHandler("tailrace_handler_paused", "1 if an operator has paused the handler.", blockedBy(admin.BlockPause)),
+	byHandler("tailrace_handler_paused_by_error", "1 if the handler's own error has paused it.", blockedBy(admin.BlockErrorPause)),
+	byHandler("tailrace_handler_breaker_open", "1 if the breaker is open in some instance of the handler.", blockedBy(admin.BlockBreaker)),
+	newGauge("tailrace_handler_gaps", "Places where Kafka lost records that the handler may not have read, until an operator accepts them.", handlerLabel, readGaps),
+	newGauge("tailrace_handler_group_shared", "1 if the handler's consumer group has members on more than one database.", handlerLabel, readSharedGroups),
+
+	newGauge("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", []string{"slot"}, func(s admin.Status, emit emit) {
+		for _, slot := range s.Slots {
+			emit(float64(slot.RetainedBytes), slot.Name)
+		}
+	}),
 }
 
-func (g *gauges) collect(status admin.Status, out chan<- prometheus.Metric) {
-	out <- gauge(g.forwarderActive, oneIf(status.Forwarder.Active))
-	out <- gauge(g.sourceTrouble, oneIf(status.Forwarder.Active && status.Forwarder.SourceTrouble != ""))
-	for _, t := range bounded(status.Topics) {
-		out <- gauge(g.unsent, t.Unsent, t.Topic)
-		out <- gauge(g.failed, t.Failed, t.Topic)
-		out <- gauge(g.oldestUnsent, t.OldestUnsentAge, t.Topic)
-		out <- gauge(g.paused, oneIf(t.Paused != ""), t.Topic)
-	}
-	for _, h := range status.Handlers {
+var handlerLabel = []string{"handler"}
+
+func newGauge(name, help string, labels []string, read func(admin.Status, emit)) statusGauge {
+	return statusGauge{prometheus.NewDesc(name, help, labels, nil), read}
+}
+
+func overall(name, help string, value func(admin.Status) float64) statusGauge {
+	return newGauge(name, help, nil, func(s admin.Status, emit emit) { emit(value(s)) })
+}
+
+func byTopic(name, help string, value func(admin.TopicStatus) float64) statusGauge {
+	return newGauge(name, help, []string{"topic"}, func(s admin.Status, emit emit) {
+		for _, t := range bounded(s.Topics) {
+			emit(value(t), t.Topic)
+		}
+	})
+}
+
+func byHandler(name, help string, value func(admin.HandlerStatus) float64) statusGauge {
+	return newGauge(name, help, handlerLabel, func(s admin.Status, emit emit) {
+		for _, h := range s.Handlers {
+			emit(value(h), h.Handler)
+		}
+	})
+}
+
+func blockedBy(kind admin.BlockKind) func(admin.HandlerStatus) float64 {
+	return func(h admin.HandlerStatus) float64 { return oneIf(h.Block(kind) != nil) }
+}
+
+func readLag(s admin.Status, emit emit) {
+	for _, h := range s.Handlers {
 		if h.Lag != nil {
-			out <- gauge(g.lag, *h.Lag, h.Handler)
-		}
-		out <- gauge(g.parked, h.Parked, h.Handler)
-		out <- gauge(g.held, h.Held, h.Handler)
-		out <- gauge(g.dead, h.Dead, h.Handler)
-		out <- gauge(g.oldestHeld, h.OldestHeldAge, h.Handler)
-		for kind, desc := range g.blocks {
-			out <- gauge(desc, oneIf(slices.ContainsFunc(h.Blocks, func(b admin.Block) bool { return b.Kind == kind })), h.Handler)
+			emit(float64(*h.Lag), h.Handler)
 		}
 	}
-	gaps := map[string]int64{} // a retired handler can have some too
-	for _, h := range status.Handlers {
+}
+
+func readGaps(s admin.Status, emit emit) {
+	gaps := map[string]float64{} // a retired handler can have some too
+	for _, h := range s.Handlers {
 		gaps[h.Handler] = 0
-		shared := slices.ContainsFunc(status.SharedGroups, func(s admin.SharedGroup) bool { return s.Handler == h.Handler })
-		out <- gauge(g.sharedGroup, oneIf(shared), h.Handler)
 	}
-	for _, gap := range status.Gaps {
+	for _, gap := range s.Gaps {
 		gaps[gap.Handler]++
 	}
 	for handler, n := range gaps {
-		out <- gauge(g.gaps, n, handler)
+		emit(n, handler)
 	}
-	for _, slot := range status.Slots {
-		out <- gauge(g.slotRetained, slot.RetainedBytes, slot.Name)
+}
+
+func readSharedGroups(s admin.Status, emit emit) {
+	for _, h := range s.Handlers {
+		emit(oneIf(slices.ContainsFunc(s.SharedGroups, func(g admin.SharedGroup) bool { return g.Handler == h.Handler })), h.Handler)
+	}
+}
+
+func collectStatus(s admin.Status, out chan<- prometheus.Metric) {
+	for _, g := range statusGauges {
+		g.read(s, func(value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(g.desc, prometheus.GaugeValue, value, labels...)
+		})
 	}
 }
 
@@ -104,11 +151,7 @@ func bounded(topics []admin.TopicStatus) []admin.TopicStatus {
 	return append(topics[:kept], rest)
 }
 
-func gauge[T int64 | admin.Seconds](desc *prometheus.Desc, value T, labels ...string) prometheus.Metric {
-	return prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, float64(value), labels...)
-}
-
-func oneIf(condition bool) int64 {
+func oneIf(condition bool) float64 {
 	if condition {
 		return 1
 	}

@@ -23,14 +23,13 @@ const scrapeTimeout = 8 * time.Second
 // Collector is a [prometheus.Collector] of every metric. It registers itself nowhere.
 type Collector struct {
 	process *process
-	gauges  *gauges
 	status  *flight.Call[admin.Status]
 	logger  *slog.Logger
 }
 
 // New returns a Collector that asks ops for what is waiting. It connects to nothing.
 func New(ops *admin.Admin, logger *slog.Logger) *Collector {
-	return &Collector{newProcess(), newGauges(), flight.New(scrapeTimeout, ops.Status), logger}
+	return &Collector{newProcess(), flight.New(scrapeTimeout, ops.Status), logger}
 }
 
 // Describe implements [prometheus.Collector].
@@ -38,8 +37,9 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 	for _, collector := range c.process.collectors() {
 		collector.Describe(out)
 	}
-	for _, desc := range c.gauges.all {
-		out <- desc
+	out <- databaseUp
+	for _, g := range statusGauges {
+		out <- g.desc
 	}
 }
 
@@ -47,9 +47,9 @@ func (c *Collector) Describe(out chan<- *prometheus.Desc) {
 // says so, and leaves the database's figures out: a zero would look like health.
 func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	status, err := c.status.Do(context.Background())
-	out <- gauge(c.gauges.databaseUp, oneIf(err == nil))
+	out <- prometheus.MustNewConstMetric(databaseUp, prometheus.GaugeValue, oneIf(err == nil))
 	if err == nil {
-		c.gauges.collect(status, out)
+		collectStatus(status, out)
 	} else {
 		c.logger.Warn("the metrics lack the database's figures", "error", err)
 	}

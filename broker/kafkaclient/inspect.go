@@ -21,7 +21,12 @@ type Reader struct {
 	Stored map[int32]int64
 	// Expired is told of records that were deleted past a stored position.
 	Expired func(partition int32, lost Span)
+	// Unread, if set, is told the time of each partition's first unread record.
+	Unread func(since time.Time)
 }
+
+// ErrUnreachable means that no broker has answered.
+var ErrUnreachable = sarama.ErrOutOfBrokers
 
 // Lag counts the records that each group has yet to commit, over all its topics.
 // With an error it still has the groups that could be counted in full.
@@ -78,7 +83,10 @@ func (c *Client) lagOf(ctx context.Context, client sarama.Client, admin sarama.C
 			}
 		}
 		if left := (Span{First: max(next, span.First), End: span.End}); left.First < left.End {
-			lag += c.backlog(ctx, client, place{r.Group, r.Topic, p}, left, deadline)
+			records, since := c.backlog(ctx, client, place{r.Group, r.Topic, p}, left, deadline)
+			if lag += records; r.Unread != nil && since.Unix() > 0 {
+				r.Unread(since)
+			}
 		}
 	}
 	return lag, nil

@@ -21,7 +21,7 @@ func TestPauseAndResume(t *testing.T) {
 	require.Contains(t, s.expect(0, "pause", "stock", "--reason", "stocktaking\x1b[2J", "--for", "2 Hours", "--actor", "ada"), "for 2h")
 	s.expect(0, "replay", "m-1")
 	const pause = `is paused by ada since \S+ \S+Z, until \S+ \S+Z: stocktaking\\x1b\[2J`
-	require.Regexp(t, "Handler stock "+pause+"\n.*tailrace resume stock", s.expect(0, "status"))
+	require.Regexp(t, "Handler stock "+pause+"\n.*\n.*\n  Run: tailrace resume stock", s.expect(0, "status"))
 	require.Regexp(t, "the handler "+pause, s.expect(0, "trace", "m-1"))
 	require.Contains(t, s.expect(0, "resume", "stock", "--dry-run"), "would resume")
 	require.Contains(t, s.expect(0, "resume", "stock"), "Resumed")

@@ -148,6 +148,6 @@ func (c *cli) withAdmin(ctx context.Context, fn func(*admin.Admin) error) error 
 		if err != nil {
 			return usage{err} // it only checks the settings
 		}
-		return fn(a)
+		return c.withQueues(a, func() error { return fn(a) })
 	})
 }

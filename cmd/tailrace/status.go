@@ -3,26 +3,47 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tailrace-go/tailrace/admin"
+	"github.com/tailrace-go/tailrace/broker/amqp"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 func (c *cli) statusCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "status",
-		Short: "Show the backlog by topic, the forwarder, and each handler",
-		Long: "Show the backlog by topic, the forwarder, and each handler. Unsent includes failed and held.\n" +
-			"Rate and latency are those of the last minute. Lag needs --kafka-brokers.",
+		Short: "Say whether work is being done, and show the backlog and each handler",
+		Long: "Say whether work is being done and, if not, what is wrong and what to do. Then show the backlog by topic,\n" +
+			"the forwarder, and each handler. Unsent includes failed and held. Rates and latency are those of the\n" +
+			"last minute at most. Lag needs --kafka-brokers or --rabbitmq-url. The exit code is 0 whatever the verdict.",
 		Args: cobra.NoArgs,
 	}
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.Status, error) { return a.Status(ctx) }, renderStatus)
 }
 
+// withQueues runs fn while a asks RabbitMQ for lag, if the settings name it.
+func (c *cli) withQueues(a *admin.Admin, fn func() error) error {
+	if c.cfg.RabbitMQ.URL != "" {
+		queues, err := amqp.New(c.cfg)
+		if err != nil {
+			return usage{err} // it only checks the settings
+		}
+		defer queues.Close()
+		a.AskQueues(queues)
+	}
+	return fn()
+}
+
 func renderStatus(out screen, s admin.Status) {
+	if renderProblems(out, s.Verdict.Problems, s.At); s.Verdict.Level == admin.LevelOK {
+		out.line("OK: %s", s.Verdict.Headline)
+		out.gap()
+	}
 	outbox := fmt.Sprintf("%s unsent, %s failed", number(s.Unsent), number(s.Failed))
 	if s.Unsent > 0 {
 		outbox += ", the oldest for " + s.OldestUnsentAge.String()
@@ -42,14 +63,15 @@ func renderStatus(out screen, s admin.Status) {
 		return []string{t.Topic, number(t.Unsent), number(t.Failed), number(t.Held), age(t.OldestUnsentAge),
 			fmt.Sprintf("%.1f/s", t.Rate), age(t.LatencyP50), age(t.LatencyP99)}
 	}))
-	section("HANDLER|LAG|PARKED|HELD|DEAD|OLDEST HELD", rowsOf(s.Handlers, func(h admin.HandlerStatus) []string {
+	section("HANDLER|LAG|PARKED|HELD|DEAD|OLDEST HELD|INSTANCES|RATE", rowsOf(s.Handlers, func(h admin.HandlerStatus) []string {
 		var lag string
 		if h.Lag != nil {
 			lag = number(*h.Lag)
 		} else if h.Retired {
 			lag = "retired"
 		}
-		return []string{h.Handler, lag, number(h.Parked), number(h.Held), number(h.Dead), strings.TrimSpace(age(h.OldestHeldAge) + " " + h.OldestHeldID)}
+		return []string{h.Handler, lag, number(h.Parked), number(h.Held), number(h.Dead), strings.TrimSpace(age(h.OldestHeldAge) + " " + h.OldestHeldID),
+			number(len(h.Instances)), fmt.Sprintf("%.1f/s", h.Rate)}
 	}))
 	section("HANDLER|TOPIC|SKIPPED TYPE|MESSAGES|LAST", rowsOf(s.Skipped, func(k admin.SkippedType) []string {
 		return []string{k.Handler, k.Topic, k.Type, number(k.Messages), text.Roughly(s.At.Sub(k.LastAt)) + " ago"}
@@ -83,50 +105,34 @@ func describeForwarder(s admin.Status) string {
 	return "none"
 }
 
+// statusNotes tells of what is no problem, or none yet.
 func statusNotes(s admin.Status) (notes []string) {
-	if !s.Forwarder.Active && s.Unsent > 0 {
-		notes = append(notes, "No forwarder is running. Start the service, or: tailrace forward")
-	}
-	if trouble := s.Forwarder.SourceTrouble; trouble != "" {
-		notes = append(notes, fmt.Sprintf("Source %s is in trouble: %s", s.Forwarder.Source, trouble))
-	}
-	for _, t := range s.Topics {
-		if t.Paused != "" {
-			notes = append(notes, fmt.Sprintf("Topic %s is paused, and resumes by itself: %s", t.Topic, t.Paused))
-		}
-	}
-	for _, h := range s.Handlers {
-		for _, b := range h.Blocks {
-			notes = append(notes, fmt.Sprintf("Handler %s is %s", h.Handler, b))
-		}
-		if len(h.Blocks) > 0 && h.Blocks[0].Kind != admin.BlockBreaker {
-			notes = append(notes, "  To end the pause: tailrace resume "+text.ShellWord(h.Handler))
-		}
-	}
-	for _, g := range s.GrownTopics {
-		notes = append(notes, fmt.Sprintf("Topic %s uses %d of its %d partitions. To keep keys in order, it has waited %s for %s. To end the wait: tailrace repartition %s",
-			g.Topic, g.PartitionsInUse, g.Partitions, text.Roughly(s.At.Sub(g.Since)), g.WaitingFor, text.ShellWord(g.Topic)))
-	}
-	for _, w := range s.Waiting {
-		notes = append(notes, w.String())
-	}
 	for _, m := range s.Moved {
 		notes = append(notes, m.String())
 	}
-	for _, g := range s.Gaps {
-		notes = append(notes, g.String()+" "+g.Fix())
-	}
-	for _, g := range s.SharedGroups {
-		notes = append(notes, g.String())
-	}
-	if s.BrokerTrouble != "" {
-		notes = append(notes, "Lag is unknown: "+s.BrokerTrouble)
-	}
-	if s.Failed+s.Dead > 0 {
-		notes = append(notes, "See what failed, and why: tailrace list")
-	}
-	if s.Parked > 0 {
-		notes = append(notes, "See what is being retried: tailrace list --state parked")
+	if !slices.ContainsFunc(s.Verdict.Problems, func(p admin.Problem) bool { return p.Kind == "route_awaited" }) {
+		for _, w := range s.Waiting {
+			notes = append(notes, w.String())
+		}
 	}
 	return notes
+}
+
+func renderProblems(out screen, problems []admin.Problem, now time.Time) {
+	for _, p := range problems {
+		heading := strings.ToUpper(string(p.Level)) + ": " + p.What
+		if !p.Since.IsZero() {
+			heading += fmt.Sprintf(" (since %s, %s ago)", when(p.Since), text.Roughly(now.Sub(p.Since)))
+		}
+		out.line("%s", heading)
+		for _, detail := range p.Details {
+			out.line("  %s", detail)
+		}
+		out.line("  Safe: %s", p.Safe)
+		out.line("  To do: %s", p.Fix)
+		if p.Command != "" {
+			out.line("  Run: %s", p.Command)
+		}
+		out.gap()
+	}
 }

@@ -28,6 +28,7 @@ type Consumer struct {
 	poll        wait.Signal
 	handlers    []*Handler
 	ledgers     ledgers
+	heartbeat   heartbeat
 }
 
 // New takes a resolved config, and the store on db. It starts nothing.

@@ -89,6 +89,7 @@ type Handler struct {
 	proven    sync.Map // by stream, the jobs that have passed probation
 	abandoned sync.Map // the ids of messages whose function has not returned
 
+	activity    activity
 	staleLogged atomic.Int64 // the minute of the last warning
 }
 

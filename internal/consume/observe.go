@@ -33,7 +33,10 @@ var Outcomes = []Outcome{Applied, Duplicate, Stale, Held, Failed, Abandoned, Par
 type Observer func(outcome Outcome, messages int, took time.Duration)
 
 func (h *Handler) observe(outcome Outcome, messages int, took time.Duration) {
-	if h.spec.Observe != nil && messages > 0 {
+	if messages == 0 {
+		return
+	}
+	if h.activity.count(outcome, messages, took); h.spec.Observe != nil {
 		h.spec.Observe(outcome, messages, took)
 	}
 }

@@ -17,6 +17,7 @@ const (
 // keepPolling asks the database about all of the process's handlers at once, until
 // stop ends. It returns an error only for what waiting cannot fix.
 func (c *Consumer) keepPolling(stop context.Context) error {
+	defer c.lastBeat(stop)
 	for failures := 0; ; {
 		next, err := c.pollOnce(stop)
 		switch {
@@ -37,7 +38,7 @@ func (c *Consumer) keepPolling(stop context.Context) error {
 }
 
 // pollOnce reads the pauses, wakes the handlers that have parked rows due, saves
-// positions, and returns when to look again.
+// positions and the heartbeat, and returns when to look again.
 func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error) {
 	ids, ownIDs := make([]int32, len(c.handlers)), make([]int32, len(c.handlers))
 	from := make([]store.DueFrom, len(c.handlers))
@@ -68,5 +69,8 @@ func (c *Consumer) pollOnce(ctx context.Context) (next time.Duration, err error)
 			next = min(next, rows.In)
 		}
 	}
-	return next, c.tendLedgers(ctx, ledgers, due)
+	if err := c.tendLedgers(ctx, ledgers, due); err != nil {
+		return 0, err
+	}
+	return next, c.beat(ctx)
 }

@@ -46,6 +46,7 @@ func (h *Handler) newRunner(stop, work context.Context, version int32, fail func
 	concurrency, batchSize := Capacity(h.peers)
 	w.scheduler = newScheduler(stop, concurrency, batchSize, h.parseTaken)
 	w.scheduler.sift, w.scheduler.peers = w.sift, h.peers
+	h.activity.scheduler = w.scheduler
 	w.parked = h.newParkedSource(work, w.scheduler)
 	w.reading, w.stopReading = context.WithCancel(work)
 	return w

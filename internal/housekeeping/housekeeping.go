@@ -72,9 +72,12 @@ type Report struct {
 func (k *Keeper) Run(ctx context.Context, failed func()) {
 	for {
 		report, err := k.Pass(ctx)
-		if err != nil && !errors.Is(err, ErrBusy) && ctx.Err() == nil {
-			k.cfg.Logger.WarnContext(ctx, "the cleanup failed, and will be tried again", "error", err)
-			failed()
+		if !errors.Is(err, ErrBusy) && ctx.Err() == nil {
+			if err != nil {
+				k.cfg.Logger.WarnContext(ctx, "the cleanup failed, and will be tried again", "error", err)
+				failed()
+			}
+			_ = k.store.Housekeeping.Report(ctx, err) // the next pass reports again
 		}
 		if len(report.DaysInUse) > 0 {
 			k.cfg.Logger.InfoContext(ctx, "expired history stays while another transaction uses it", "days", report.DaysInUse)

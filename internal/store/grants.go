@@ -67,6 +67,7 @@ var Duties = []Duty{
 		on("inbox_probation", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("handlers", "SELECT", "UPDATE"),
 		on("handler_controls", "SELECT", "INSERT", "UPDATE"),
+		on("handler_instances", "SELECT", "INSERT", "UPDATE", "DELETE"),
 		on("handler_names", "SELECT", "INSERT", "UPDATE"),
 		on("handler_topics", "SELECT", "INSERT", "UPDATE"),
 		on("handler_routes", "SELECT", "INSERT", "UPDATE"),
@@ -103,6 +104,7 @@ var Duties = []Duty{
 	}, each("EXECUTE", "default_service", "extend_history", "drop_history", "kept_days"))},
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
 		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "handler_routes", "skipped_types", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
+	{"see instances and the cleanup's failures", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "handler_instances", "housekeeping")},
 	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention", "inbox_horizons"),
 		on("kept_days", "EXECUTE"))},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/tailrace-go/tailrace/internal/text"
 )
 
 // Housekeeping is the one row that says who cleans up, and whether history is archived.
@@ -20,6 +22,16 @@ func (h *Housekeeping) Hold(ctx context.Context, holder string, ttl time.Duratio
 // Release frees the right if it is still holder's.
 func (h *Housekeeping) Release(ctx context.Context, holder string) error {
 	_, err := h.db.exec(ctx, `UPDATE {schema}.housekeeping SET holder = NULL, expires_at = NULL WHERE holder = $1`, holder)
+	return err
+}
+
+// Report tells operators how a pass has ended. cause is nil for a success.
+func (h *Housekeeping) Report(ctx context.Context, cause error) (err error) {
+	if cause == nil {
+		_, err = h.db.exec(ctx, `UPDATE {schema}.housekeeping SET failing_since = NULL, failure = NULL WHERE failing_since IS NOT NULL`)
+	} else {
+		_, err = h.db.exec(ctx, `UPDATE {schema}.housekeeping SET failing_since = coalesce(failing_since, now()), failure = $1`, text.Clip(cause.Error(), maxErrorBytes))
+	}
 	return err
 }
 

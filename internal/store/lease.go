@@ -76,7 +76,7 @@ func (l *Lease) write(ctx context.Context, rest string, args ...any) (fence int6
 
 // Release frees the lease if fence still holds it.
 func (l *Lease) Release(ctx context.Context, fence int64) error {
-	_, err := l.db.exec(ctx, `UPDATE {schema}.lease SET holder = NULL, expires_at = NULL, report = '{}' WHERE fence = $1`, fence)
+	_, err := l.db.exec(ctx, `UPDATE {schema}.lease SET holder = NULL, expires_at = NULL, report = jsonb_build_object('released_at', now()) WHERE fence = $1`, fence)
 	return err
 }
 

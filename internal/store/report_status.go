@@ -12,7 +12,7 @@ func LeaseState() Query {
 		SELECT now() AS at, coalesce(expires_at > clock_timestamp(), false) AS active, holder,
 			CASE WHEN holder IS NOT NULL THEN acquired_at END AS acquired_at, expires_at,
 			report -> 'source' AS source, report -> 'source_trouble' AS source_trouble, report -> 'paused' AS paused,
-			report -> 'repeats' AS repeats
+			report -> 'repeats' AS repeats, report -> 'released_at' AS released_at
 		FROM {schema}.lease`)
 }
 
@@ -27,8 +27,8 @@ func FailedKeys() Query {
 // FailedKeys, which the server hashes; a join could be planned the wrong way round.
 func Backlog(keys, places []string) Query {
 	return query(`
-		WITH failures AS MATERIALIZED (SELECT topic, count(*) AS failed, count(aggregate_id) AS keyed FROM`+failedEvents+`GROUP BY topic)
-		SELECT topic, unsent, coalesce(failed, 0) AS failed, of_failed_keys - coalesce(keyed, 0) AS held, oldest_unsent_age_seconds FROM (
+		WITH failures AS MATERIALIZED (SELECT topic, count(*) AS failed, count(aggregate_id) AS keyed, min(failed_at) AS failed_since FROM`+failedEvents+`GROUP BY topic)
+		SELECT topic, unsent, coalesce(failed, 0) AS failed, of_failed_keys - coalesce(keyed, 0) AS held, oldest_unsent_age_seconds, failed_since FROM (
 			SELECT topic, count(*) AS unsent,
 				count(*) FILTER (WHERE aggregate_id = ANY ($1::text[]) AND topic || ' ' || aggregate_id = ANY ($2::text[])) AS of_failed_keys,
 				greatest(date_part('epoch', now() - min(created_at)), 0) AS oldest_unsent_age_seconds
@@ -88,16 +88,23 @@ func HandlerBacklog() Query {
 		WITH waiting AS MATERIALIZED (
 			SELECT handler_id, count(*) FILTER (WHERE state = 'parked') AS parked, count(*) FILTER (WHERE state = 'held') AS held,
 				count(*) FILTER (WHERE state = 'dead') AS dead, min(parked_at) FILTER (WHERE state = 'held') AS held_since,
+				min(parked_at) FILTER (WHERE state = 'parked') AS parked_since, min(parked_at) FILTER (WHERE state = 'dead') AS dead_since,
 				min(ARRAY[seq, lane]) FILTER (WHERE state = 'held') AS oldest
 			FROM (SELECT ` + routeOwner + ` AS handler_id, seq, lane, parked_at, ` + messageState + ` AS state FROM {schema}.inbox i WHERE resolved_at IS NULL) unresolved
 			GROUP BY handler_id)
 		SELECT h.name AS handler, h.consumer_group, h.retired_at IS NOT NULL AS retired, parked, held, dead,
 			ARRAY(SELECT topic FROM {schema}.handler_topics t WHERE t.handler_id = h.id AND NOT t.retired ORDER BY 1) AS topics,
 			CASE WHEN held > 0 THEN greatest(date_part('epoch', now() - held_since), 0) END AS oldest_held_age_seconds,
+			greatest(date_part('epoch', now() - parked_since), 0) AS oldest_parked_age_seconds,
+			greatest(date_part('epoch', now() - dead_since), 0) AS oldest_dead_age_seconds,
+			(SELECT max(saved_at) FROM {schema}.positions p WHERE p.handler_id = h.id) AS moved_at,
 			(SELECT message_id FROM {schema}.inbox WHERE lane = oldest[2] AND seq = oldest[1] AND resolved_at IS NULL) AS oldest_held_id
 		FROM {schema}.handlers h LEFT JOIN waiting w ON w.handler_id = h.id
 		WHERE h.retired_at IS NULL OR w.handler_id IS NOT NULL ORDER BY h.name`)
 }
+
+// CleanupFailure is one row, of nulls unless the cleanup's latest pass has failed.
+func CleanupFailure() Query { return query(`SELECT failing_since, failure FROM {schema}.housekeeping`) }
 
 // ReplicationSlots lists the slots of this database.
 func ReplicationSlots() Query {

@@ -34,6 +34,7 @@ type Store struct {
 	Handlers     *Handlers
 	Sagas        *Sagas
 	Controls     *Controls
+	Instances    *Instances
 	Routes       *Routes
 	Positions    *Positions
 	Audit        *Audit
@@ -61,6 +62,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Handlers:     &Handlers{db},
 		Sagas:        &Sagas{db},
 		Controls:     &Controls{db},
+		Instances:    &Instances{db},
 		Routes:       &Routes{db},
 		Positions:    &Positions{db},
 		Audit:        &Audit{db},
