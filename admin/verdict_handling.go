@@ -40,7 +40,7 @@ var handlingConditions = []condition{
 			return t.verb("is", "are") + " not running" + andWaiting(t.count, "message waits", "messages wait")
 		},
 		safe: messagesWait, fix: "Start the service, with the consumer role. If it runs already, read its log.", page: handlerPage,
-		explains: []string{"breaker_open", "messages_parked", "route_awaited", "key_held", "handler_behind"},
+		explains: []string{"breaker_open", "messages_parked", "route_awaited", "key_held", "handler_stalled", "handler_behind"},
 	},
 	{
 		kind: "dead_letters", level: LevelCritical, alert: "TailraceDeadLetters",
@@ -78,7 +78,7 @@ var handlingConditions = []condition{
 	{
 		kind: "handler_stalled", level: LevelWarning, alert: "TailraceHandlerLag",
 		find: inHandlers(unlessPaused(func(_ *Status, h HandlerStatus) (symptom, bool) {
-			return symptom{count: h.lag(), since: h.IdleSince}, h.Stalled
+			return symptom{count: h.lag(), since: h.IdleSince}, h.Stalled || h.Stopped && h.lag() > 0
 		})),
 		what: func(t tally) string {
 			return t.verb("makes", "make") + " no progress" + andWaiting(t.count, "message waits", "messages wait")

@@ -1,5 +1,7 @@
 # Alerts for Tailrace. Each has an entry of the same name in docs/operating.md.
 #
+# The verdict of `tailrace status` and the dashboard has the same conditions, without the wait.
+#
 # Every instance reports the same figures from the database, so the rules take the
 # greatest within a job. Give each database a job of its own.
 groups:
@@ -21,6 +23,14 @@ groups:
         annotations:
           summary: No instance of {{ $labels.job }} can read the outbox
           runbook: docs/operating.md#tailracedatabaseunreachable
+
+      - alert: TailraceBrokerUnreachable
+        expr: max by (job) (tailrace_broker_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance of {{ $labels.job }} gets an answer from the broker
+          runbook: docs/operating.md#tailracebrokerunreachable
 
       - alert: TailraceNoForwarder
         expr: max by (job) (tailrace_forwarder_active) == 0
@@ -75,9 +85,37 @@ groups:
           summary: Handler {{ $labels.handler }} runs on more than one database
           runbook: docs/operating.md#tailracegroupshared
 
+      - alert: TailraceNoConsumer
+        expr: |
+          max by (job, handler) (tailrace_handler_stopped) == 1
+          and (
+            max by (job, handler) (tailrace_handler_lag_messages) > 0
+            or max by (job, handler) (tailrace_parked_messages) > 0
+            or min by (job, handler) (tailrace_handler_lag_unknown) == 1
+          ) unless max by (job, handler) (tailrace_handler_paused) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance runs handler {{ $labels.handler }}
+          runbook: docs/operating.md#tailracenoconsumer
+
+      - alert: TailraceLagUnknown
+        expr: min by (job, handler) (tailrace_handler_lag_unknown) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: No instance can tell the lag of handler {{ $labels.handler }}
+          runbook: docs/operating.md#tailracelagunknown
+
       - alert: TailraceMessagesParked
+        # A busy handler always has a few fresh retries: under a tenth of what it applies in 30 s.
         expr: |
           max by (job, handler) (tailrace_parked_messages) > 0
+          unless (
+            max by (job, handler) (tailrace_oldest_parked_age_seconds) < 30
+            and max by (job, handler) (tailrace_parked_messages)
+              < 3 * sum by (job, handler) (rate(tailrace_handler_messages_total{outcome="applied"}[5m]))
+          )
           unless max by (job, handler) (tailrace_handler_paused) == 1
         for: 15m
         labels: {severity: warning}
@@ -100,6 +138,7 @@ groups:
         expr: |
           (
             max by (job, handler) (tailrace_handler_lag_messages) > 10000
+            unless (max by (job, handler) (tailrace_oldest_unread_age_seconds) > 0) < 60
             or (
               max by (job, handler) (tailrace_handler_lag_messages) > 0
               unless sum by (job, handler) (rate(tailrace_handler_messages_total[5m])) > 0

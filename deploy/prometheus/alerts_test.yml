@@ -328,3 +328,47 @@ tests:
             exp_annotations:
               summary: "Cleanup of shop keeps failing, so its tables grow"
               runbook: docs/operating.md#tailracecleanupfails
+
+  - name: one job has lost its broker, and in another only one instance has
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_broker_up{job="shop", instance="a"}', values: 0x12}
+      - {series: 'tailrace_handler_lag_unknown{job="shop", instance="a", handler="stock"}', values: 1x12}
+      - {series: 'tailrace_broker_up{job="mail", instance="a"}', values: 0x12}
+      - {series: 'tailrace_broker_up{job="mail", instance="b"}', values: 1x12}
+      - {series: 'tailrace_handler_lag_unknown{job="mail", instance="a", handler="send"}', values: 1x12}
+      - {series: 'tailrace_handler_lag_unknown{job="mail", instance="b", handler="send"}', values: 0x12}
+    alert_rule_test:
+      - {alertname: TailraceBrokerUnreachable, eval_time: 1m}
+      - alertname: TailraceBrokerUnreachable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: critical}
+            exp_annotations:
+              summary: "No instance of shop gets an answer from the broker"
+              runbook: docs/operating.md#tailracebrokerunreachable
+      - {alertname: TailraceLagUnknown, eval_time: 9m}
+      - alertname: TailraceLagUnknown
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: stock, severity: warning}
+            exp_annotations:
+              summary: "No instance can tell the lag of handler stock"
+              runbook: docs/operating.md#tailracelagunknown
+
+  - name: two handlers have no instance, and one of them has nothing to do
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_handler_stopped{job="shop", instance="a", handler="stock"}', values: 1x6}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="stock"}', values: 300x6}
+      - {series: 'tailrace_handler_stopped{job="shop", instance="a", handler="idle"}', values: 1x6}
+      - {series: 'tailrace_handler_lag_messages{job="shop", instance="a", handler="idle"}', values: 0x6}
+    alert_rule_test:
+      - {alertname: TailraceNoConsumer, eval_time: 4m}
+      - alertname: TailraceNoConsumer
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: shop, handler: stock, severity: critical}
+            exp_annotations:
+              summary: "No instance runs handler stock"
+              runbook: docs/operating.md#tailracenoconsumer
