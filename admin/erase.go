@@ -23,6 +23,9 @@ type Aggregate struct {
 // String describes g as the audit log does.
 func (g Aggregate) String() string { return describe("key", g.ID, "aggregate_type", g.Type) }
 
+// Term is g as [Admin.Trace] takes it.
+func (g Aggregate) Term() string { return reading{g.ID, g.Type}.String() }
+
 // Erasure is what an erase removed, and what it could not reach. Its Warnings
 // say the latter in words, with what to do about it.
 type Erasure struct {

@@ -28,6 +28,10 @@ type Admin struct {
 	ReadOnly bool
 	// ProbesOnly leaves the API and dashboard out.
 	ProbesOnly bool
+	// Peers are the other services that a trace and the map ask, as name=URL with commas
+	// between them. A URL is an admin listener's, as in https://TOKEN@billing:9090, or a
+	// PostgreSQL database's, with ?schema= if that is not tailrace.
+	Peers string
 }
 
 func (a *Admin) settings() []Setting {
@@ -40,6 +44,8 @@ func (a *Admin) settings() []Setting {
 			"host names of the API and dashboard, besides loopback; unset, any where there are credentials", tidyHostName),
 		toggle("ADMIN_READ_ONLY", "Admin.ReadOnly", &a.ReadOnly, "refuse replay, discard and resend in the API and dashboard"),
 		toggle("ADMIN_PROBES_ONLY", "Admin.ProbesOnly", &a.ProbesOnly, "serve only /healthz, /readyz and /metrics, which need no token"),
+		peers("ADMIN_PEERS", "Admin.Peers", &a.Peers,
+			"other services for trace and map to ask, each as name=https://TOKEN@host:port or name=postgres://…"),
 	}
 }
 

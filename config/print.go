@@ -76,7 +76,7 @@ func (r RabbitMQ) MarshalText() ([]byte, error) { return asText(r.safe()) }
 type safeAdmin Admin
 
 func (a Admin) safe() safeAdmin {
-	a.Token = hide(a.Token)
+	a.Token, a.Peers = hide(a.Token), hide(a.Peers)
 	return safeAdmin(a)
 }
 

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -11,36 +12,94 @@ import (
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
+// maxIndent is the depth beyond which an event names its cause instead of moving right.
+const maxIndent = 6
+
 func (c *cli) traceCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "trace ID",
 		Short: "Show what happened to an event or an aggregate",
 		Long: "Show what happened to an event, a message or an aggregate, as a tree of cause and effect:\n" +
-			"when each event was created and published, and what each handler did with it.",
-		Example: "  tailrace trace order-1042",
+			"when each event was created and published, and what each handler did with it.\n" +
+			"ID is an id, a key, TYPE:KEY or a correlation id. The services in TAILRACE_ADMIN_PEERS are asked too.",
+		Example: "  tailrace trace order-1042\n  tailrace trace user:42",
 		Args:    oneID,
 	}
+	all := cmd.Flags().Bool("all", false, "search all applied messages and correlation ids, even if that takes minutes")
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Trace, error) {
+		if *all {
+			return a.TraceAll(ctx, args[0])
+		}
 		return a.Trace(ctx, args[0])
 	}, renderTrace)
 }
 
 func renderTrace(out screen, trace admin.Trace) {
-	for i, root := range trace.Roots {
-		if i > 0 {
-			out.gap()
-		}
-		renderEvent(out, trace.ID, root, "", "")
+	for _, root := range trace.Roots {
+		renderEvent(out, trace, admin.TraceRow{TraceEvent: root}, "", "")
+		out.gap()
+	}
+	out.line("%s", trace.Outcome.Summary)
+	if trace.ReadAs != "" {
+		out.line("Nothing has %q, so this is the trace of %q.", trace.ID, trace.ReadAs)
+	}
+	for _, g := range trace.Aggregates {
+		out.line("For the %s alone: tailrace trace %s", g.Type, text.ShellWord(g.Term()))
 	}
 	if trace.Truncated {
-		out.gap()
 		out.line("There is more than one trace shows. Trace an event's id to see its part.")
+	}
+	renderSilentPeers(out, trace.Peers)
+	for _, note := range trace.Notes {
+		out.line("Note: %s.", note)
+	}
+}
+
+func renderSilentPeers(out screen, peers []admin.Peer) {
+	for _, p := range peers {
+		if p.Error != "" {
+			out.line("Peer %s.", p)
+		}
 	}
 }
 
 // renderEvent puts branch before the event's first line, and indent before the rest.
-func renderEvent(out screen, asked string, e *admin.TraceEvent, branch, indent string) {
+func renderEvent(out screen, trace admin.Trace, e admin.TraceRow, branch, indent string) {
+	out.line("%s%s", branch, eventTitle(trace, e.TraceEvent))
+	stem := "   "
+	if len(e.Effects) > 0 && e.Depth < maxIndent {
+		stem = "│  "
+	}
+	facts := eventFacts(e.TraceEvent)
+	if e.Depth > maxIndent {
+		facts = slices.Insert(facts, 0, fmt.Sprintf("depth %d, caused by %s", e.Depth, e.Cause.ID))
+	}
+	for _, d := range e.Deliveries {
+		facts = append(facts, deliveryFacts(e.TraceEvent, trace.HandlerName(d), d)...)
+	}
+	for _, change := range e.Changes {
+		facts = append(facts, strings.TrimSuffix(fmt.Sprintf("%s by %s at %s: %s", change.Action, change.Actor, when(change.At), change.Reason), ": "))
+	}
+	for _, fact := range facts {
+		out.line("%s%s%s", indent, stem, fact)
+	}
+	for i, effect := range e.Effects {
+		switch next := (admin.TraceRow{TraceEvent: effect, Depth: e.Depth + 1, Cause: e.TraceEvent}); {
+		case e.Depth >= maxIndent:
+			renderEvent(out, trace, next, indent, indent)
+		case i < len(e.Effects)-1:
+			renderEvent(out, trace, next, indent+"├─ ", indent+"│  ")
+		default:
+			renderEvent(out, trace, next, indent+"└─ ", indent+"   ")
+		}
+	}
+}
+
+func eventTitle(trace admin.Trace, e *admin.TraceEvent) string {
 	title := []string{e.Type, e.ID}
+	if e.Service != "" && (len(trace.Services) > 1 || e.Peer != "") {
+		title = append(title, "from "+e.Service)
+	}
 	if e.Topic != "" {
 		title = append(title, "on "+e.Topic)
 	}
@@ -50,61 +109,48 @@ func renderEvent(out screen, asked string, e *admin.TraceEvent, branch, indent s
 	if e.AggregateType != "" {
 		title = append(title, "("+e.AggregateType+")")
 	}
-	if strings.EqualFold(e.ID, asked) {
+	if e.Match {
 		title = append(title, "◀")
 	}
-	out.line("%s%s", branch, strings.TrimSpace(strings.Join(title, "  ")))
-
-	stem := "   "
-	if len(e.Effects) > 0 {
-		stem = "│  "
-	}
-	facts := eventFacts(e)
-	for _, d := range e.Deliveries {
-		facts = append(facts, deliveryFacts(e, d)...)
-	}
-	for _, change := range e.Changes {
-		facts = append(facts, strings.TrimSuffix(fmt.Sprintf("%s by %s at %s: %s", change.Action, change.Actor, when(change.At), change.Reason), ": "))
-	}
-	for _, fact := range facts {
-		out.line("%s%s%s", indent, stem, fact)
-	}
-	for i, effect := range e.Effects {
-		if i < len(e.Effects)-1 {
-			renderEvent(out, asked, effect, indent+"├─ ", indent+"│  ")
-		} else {
-			renderEvent(out, asked, effect, indent+"└─ ", indent+"   ")
-		}
-	}
+	return strings.TrimSpace(strings.Join(title, "  "))
 }
 
 func eventFacts(e *admin.TraceEvent) (facts []string) {
-	created := "created " + when(e.CreatedAt) + ", "
+	lead := "created " + when(e.CreatedAt) + ", "
+	published := func(p admin.Publication) string {
+		fact := lead + "published " + text.Roughly(p.At.Sub(e.CreatedAt)) + " later"
+		if p.Partition != nil && p.Offset != nil {
+			fact += fmt.Sprintf(" at partition %d, offset %d", *p.Partition, *p.Offset)
+		}
+		return fact
+	}
+	if e.First != nil {
+		facts = []string{published(*e.First)}
+		lead = "resent " + counted(e.Resent, "time") + "; the latest copy: "
+	}
 	switch e.State {
 	case admin.StateForeign:
 		return []string{"foreign: it came from another database, or its history has expired"}
 	case admin.StatePublished:
-		fact := created + "published " + text.Roughly(e.PublishedAt.Sub(e.CreatedAt)) + " later"
-		if e.Partition != nil && e.Offset != nil {
-			fact += fmt.Sprintf(" at partition %d, offset %d", *e.Partition, *e.Offset)
-		}
-		facts = []string{fact}
+		return append(facts, published(admin.Publication{At: e.PublishedAt, Partition: e.Partition, Offset: e.Offset}))
 	case admin.StateFailed:
-		facts = []string{created + "FAILED: " + e.Error, "  next: tailrace show " + text.ShellWord(e.ID)}
+		return append(facts, lead+"FAILED: "+e.Error, nextStep(e, e.Place))
 	case admin.StateHeld:
-		facts = []string{created + "HELD behind the failed event " + e.HeldBehind}
+		return append(facts, lead+"HELD behind the failed event "+e.HeldBehind)
 	case admin.StateDiscarded:
-		facts = []string{created + "discarded after: " + e.Error}
-	default:
-		facts = []string{strings.TrimSuffix(created+"UNSENT: "+e.Waiting, ": ")}
+		return append(facts, lead+"discarded after: "+e.Error)
 	}
-	if e.Resent > 0 {
-		facts = append(facts, "resent "+counted(e.Resent, "time")+"; the above is the latest")
-	}
-	return facts
+	return append(facts, strings.TrimSuffix(lead+"UNSENT: "+e.Waiting, ": "))
 }
 
-func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
+func nextStep(e *admin.TraceEvent, at admin.Place) string {
+	if at.Peer != "" {
+		return "  next, on the database of " + at.Peer + ": tailrace show " + text.ShellWord(e.ID)
+	}
+	return "  next: tailrace show " + text.ShellWord(e.ID)
+}
+
+func deliveryFacts(e *admin.TraceEvent, handler string, d admin.Delivery) []string {
 	var fact string
 	switch d.State {
 	case admin.StateNotReceived:
@@ -122,7 +168,7 @@ func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
 	default:
 		fact = fmt.Sprintf("%s %s", d.State, when(d.At))
 	}
-	facts := []string{d.Handler + ": " + fact}
+	facts := []string{handler + ": " + fact}
 	for _, b := range d.Blocks {
 		facts = append(facts, "  the handler is "+b.String())
 	}
@@ -131,7 +177,7 @@ func deliveryFacts(e *admin.TraceEvent, d admin.Delivery) []string {
 		facts = append(facts, fmt.Sprintf("  %s  %s", when(run.At), brief(run.Error)))
 	}
 	if d.State == admin.StateDead {
-		facts = append(facts, "  next: tailrace show "+text.ShellWord(e.ID))
+		facts = append(facts, nextStep(e, d.Place))
 	}
 	return facts
 }

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"context"
 	"errors"
 	"slices"
 )
@@ -48,4 +49,10 @@ func Misconfigured(err error) bool {
 		return true
 	}
 	return false
+}
+
+// TimedOut reports whether err comes from a context's deadline or the server's timeout.
+func TimedOut(err error) bool {
+	const queryCanceled = "57014"
+	return errors.Is(err, context.DeadlineExceeded) || SQLState(err) == queryCanceled
 }
