@@ -41,9 +41,12 @@ func ExampleGrants() {
 	// GRANT INSERT ON TABLE "tailrace".outbox_events TO "checkout";
 	// GRANT USAGE ON SEQUENCE "tailrace".outbox_seq TO "checkout";
 	// GRANT EXECUTE ON FUNCTION "tailrace".reorder_events TO "checkout";
+	// GRANT EXECUTE ON FUNCTION "tailrace".store_scheduled TO "checkout";
 	//
 	// -- To publish from SQL
 	// GRANT EXECUTE ON FUNCTION "tailrace".announce_route TO "checkout";
 	// GRANT EXECUTE ON FUNCTION "tailrace".publish TO "checkout";
 	// GRANT EXECUTE ON FUNCTION "tailrace".publish_bytes TO "checkout";
+	// GRANT EXECUTE ON FUNCTION "tailrace".schedule TO "checkout";
+	// GRANT EXECUTE ON FUNCTION "tailrace".unschedule TO "checkout";
 }

@@ -40,9 +40,8 @@ func each(privilege string, objects ...string) (grants []grant) {
 var Duties = []Duty{
 	{"check the schema's version", []string{"publisher", "forwarder", "consumer", "operator", "viewer"}, each("SELECT", "migrations")},
 	// A consumer publishes its handlers' events and the copies of its dead letters.
-	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE"), on("reorder_events", "EXECUTE")}},
-	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "announce_route", "publish", "publish_bytes")},
-	{"schedule", []string{"publisher", "consumer"}, each("EXECUTE", "schedule", "unschedule", "store_scheduled")},
+	{"publish from Go", []string{"publisher", "consumer"}, []grant{on("outbox_events", "INSERT"), on("outbox_seq", "USAGE"), on("reorder_events", "EXECUTE"), on("store_scheduled", "EXECUTE")}},
+	{"publish from SQL", []string{"publisher", "consumer"}, each("EXECUTE", "announce_route", "publish", "publish_bytes", "schedule", "unschedule")},
 	{"release scheduled events", []string{"forwarder"}, each("EXECUTE", "next_scheduled", "release_scheduled")},
 	{"see scheduled events", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "scheduled_events")},
 	{"send and cancel scheduled events", []string{"operator"}, []grant{on("scheduled_events", "UPDATE (due_at)", "DELETE")}},

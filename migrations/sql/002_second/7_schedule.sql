@@ -128,7 +128,6 @@ END $$;
 COMMENT ON TABLE {schema}.scheduled_events IS 'Private to Tailrace: events that wait for their time. Read the view events.';
 
 REVOKE ALL ON FUNCTION {schema}.store_scheduled, {schema}.check_schedule_name, {schema}.schedule, {schema}.unschedule FROM PUBLIC;
-CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION schedule, unschedule', 'EXECUTE', 'publish');
-CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION store_scheduled, unschedule', 'INSERT', 'outbox_events');
+CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION schedule, unschedule, store_scheduled', 'EXECUTE', 'publish');
 CALL {schema}.grant_to_holders('SELECT ON scheduled_events', 'SELECT', 'outbox_events');
 CALL {schema}.grant_to_holders('UPDATE (due_at), DELETE ON scheduled_events', 'INSERT', 'audit');
