@@ -91,7 +91,7 @@ linters:
             - {pkg: github.com/tailrace-go/tailrace/handlers, desc: the library does not import its example}
 
         parts:
-          files: [$all, "!$test", "!${base-path}/{cmd,drivers,examples,handlers,tailracetest,lab/deploytest,lab/tools}/**"]
+          files: [$all, "!$test", "!${base-path}/{app/cqrstx,cmd,drivers,examples,handlers,tailracetest,lab/deploytest,lab/tools}/**"]
           deny:
             - {pkg: github.com/tailrace-go/tailrace/app, desc: app builds the parts and no part imports it}
 
@@ -112,7 +112,7 @@ linters:
           files:
             - $all
             - "!$test"
-            - "!${base-path}/{broker/amqp,cmd,drivers,examples,forwarder/cdc,lab,tailracetest}/**"
+            - "!${base-path}/{broker/amqp,cmd,internal/confluent,outbox/registry,drivers,examples,forwarder/cdc,lab,tailracetest}/**"
           deny:
             - {pkg: github.com/ThreeDotsLabs/watermill-amqp, desc: &optional importing app must not link this}
             - {pkg: github.com/jackc, desc: *optional}
@@ -120,6 +120,8 @@ linters:
             - {pkg: github.com/spf13, desc: *optional}
             - {pkg: github.com/tailrace-go/tailrace/broker/amqp, desc: *optional}
             - {pkg: github.com/tailrace-go/tailrace/forwarder/cdc, desc: *optional}
+            - {pkg: github.com/tailrace-go/tailrace/internal/confluent, desc: *optional}
+            - {pkg: github.com/tailrace-go/tailrace/outbox/registry, desc: *optional}
             - {pkg: github.com/twmb/franz-go, desc: *optional}
             - {pkg: gorm.io, desc: *optional}
             - {pkg: github.com/stretchr/testify, desc: &tests this is for tests only}

@@ -23,7 +23,7 @@ func route(r consume.Route) HandlerOption {
 // counts as this kind, if the handler takes no other from the topic.
 func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, value T) error) HandlerOption {
 	return func(h *handler) {
-		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Handle: func(d consume.Delivery) ([]*message.Message, error) {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Codec: codecOf(kind), Handle: func(d consume.Delivery) ([]*message.Message, error) {
 			value, err := decode(kind, d)
 			if err != nil {
 				return nil, err
@@ -43,7 +43,7 @@ func On[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, v
 // alone. Only that one is parked.
 func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *Tx, batch []Received[T]) error) HandlerOption {
 	return func(h *handler) {
-		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), HandleBatch: func(ctx context.Context, deliveries []consume.Delivery) error {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Codec: codecOf(kind), HandleBatch: func(ctx context.Context, deliveries []consume.Delivery) error {
 			batch := make([]Received[T], len(deliveries))
 			for i, d := range deliveries {
 				value, err := decode(kind, d)
@@ -62,7 +62,7 @@ func OnBatch[T any](kind outbox.Definition[T], fn func(ctx context.Context, tx *
 // crash between the two calls fn again, so give the service the idempotency key,
 // which is the same each time, and differs for each message and handler.
 func OnCall[T any](kind outbox.Definition[T], fn func(ctx context.Context, idempotencyKey string, value T) ([]outbox.Event, error)) HandlerOption {
-	return route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Handle: func(d consume.Delivery) ([]*message.Message, error) {
+	return route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Codec: codecOf(kind), Outside: true, Handle: func(d consume.Delivery) ([]*message.Message, error) {
 		value, err := decode(kind, d)
 		if err != nil {
 			return nil, err
@@ -85,7 +85,7 @@ func OnCallThen[T, R any](kind outbox.Definition[T], call func(ctx context.Conte
 	store func(ctx context.Context, tx *Tx, value T, result R) error,
 ) HandlerOption {
 	return func(h *handler) {
-		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Outside: true, Call: func(d consume.Delivery) (consume.StoreFunc, error) {
+		route(consume.Route{Topic: kind.Topic(), Type: kind.Type(), Codec: codecOf(kind), Outside: true, Call: func(d consume.Delivery) (consume.StoreFunc, error) {
 			value, err := decode(kind, d)
 			if err != nil {
 				return nil, err
@@ -117,10 +117,4 @@ func OnMessage(topic, publishTopic string, fn message.HandlerFunc) HandlerOption
 		}
 		return produced, err
 	}})
-}
-
-// decode lets a codec ask for a retry, as one that depends on a server must.
-func decode[T any](kind outbox.Definition[T], d consume.Delivery) (T, error) {
-	value, err := kind.Decode(d.Event.Data)
-	return value, consume.PermanentUnlessRetried(err)
 }

@@ -143,6 +143,9 @@ func (a *App) prepare(ctx context.Context) ([]consume.Subscription, error) {
 	if err := migrations.CheckStore(ctx, a.store); err != nil {
 		return nil, err
 	}
+	if err := a.connectSchemas(ctx); err != nil {
+		return nil, err
+	}
 	if !a.consumes() {
 		if len(a.retired) == 0 || !a.has(config.RoleConsumer) {
 			return nil, nil

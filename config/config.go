@@ -45,6 +45,8 @@ type Config struct {
 	Retention Retention
 	Admin     Admin
 
+	SchemaRegistry SchemaRegistry
+
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger `json:"-"`
 	// TracerProvider defaults to OpenTelemetry's global provider.
@@ -98,6 +100,7 @@ func (c *Config) Settings() []Setting {
 		c.Handler.settings(),
 		c.Retention.settings(),
 		c.Admin.settings(),
+		c.SchemaRegistry.settings(),
 	)
 }
 

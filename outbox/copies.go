@@ -22,6 +22,8 @@ import (
 type family struct {
 	id    string
 	first atomic.Pointer[Event] // the first to be published
+	// registry is the URL of the schema registry whose id the payload has.
+	registry string
 }
 
 // ownID gives a copy that differs from the first an id of its own. The id depends on

@@ -47,7 +47,7 @@ func (d Definition[T]) Type() string { return d.eventType }
 // publishing the event returns the error.
 func (d Definition[T]) New(value T) Event {
 	e := Event{ID: newID(), Topic: d.topic, Type: d.eventType, AggregateType: d.aggregateType, ContentType: d.codec.ContentType()}
-	e.family = &family{id: e.ID}
+	e.family = &family{id: e.ID, registry: registryOf(d.codec)}
 	var err error
 	if e.Payload, err = d.codec.Encode(value); err != nil {
 		e.err = fmt.Errorf("the payload of %s does not encode: %w", d.eventType, err)

@@ -7,6 +7,7 @@
 package outbox
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"fmt"
@@ -74,7 +75,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error
 	origin := originOf(ctx, o.cfg.Service)
 	for i, e := range events {
 		row, err := e.row(origin, o.cfg.MaxPayloadBytes)
-		if err != nil {
+		if err = cmp.Or(err, e.checkRegistry(o.cfg.SchemaRegistry.URL)); err != nil {
 			return fmt.Errorf("%w: %s: %w", ErrRefused, e.describe(i, len(events)), err)
 		}
 		rows[i] = row

@@ -8,9 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/certs"
 )
 
 const (
@@ -24,43 +24,8 @@ func usesTLS(cfg config.KafkaTLS) bool { return cfg != config.KafkaTLS{} }
 func loadTLS(cfg config.KafkaTLS) (*tls.Config, error) {
 	c := cmp.Or(cfg.Base, &tls.Config{}).Clone()
 	c.ServerName = cmp.Or(cfg.ServerName, c.ServerName)
-	if cfg.CAFile != "" {
-		const setting = "TAILRACE_KAFKA_TLS_CA_FILE (Config.Kafka.TLS.CAFile)"
-		authorities, err := readPEM(setting, cfg.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		if c.RootCAs = x509.NewCertPool(); !c.RootCAs.AppendCertsFromPEM(authorities) {
-			return nil, errors.New(setting + " has no PEM certificate: export a JKS or PKCS #12 trust store as PEM")
-		}
-	}
-	if cfg.CertFile == "" && cfg.KeyFile == "" {
-		return c, nil
-	}
-	chain, chainErr := readPEM("TAILRACE_KAFKA_TLS_CERT_FILE (Config.Kafka.TLS.CertFile)", cfg.CertFile)
-	key, keyErr := readPEM("TAILRACE_KAFKA_TLS_KEY_FILE (Config.Kafka.TLS.KeyFile)", cfg.KeyFile)
-	if err := errors.Join(chainErr, keyErr); err != nil {
-		return nil, err
-	}
-	pair, err := tls.X509KeyPair(chain, key)
-	if err != nil {
-		return nil, fmt.Errorf("TAILRACE_KAFKA_TLS_CERT_FILE and TAILRACE_KAFKA_TLS_KEY_FILE are not a pair: %w: "+
-			"give a PEM certificate and its unencrypted PEM key", err)
-	}
-	c.Certificates = []tls.Certificate{pair}
-	return c, nil
-}
-
-// readPEM keeps path out of its errors, since people paste the key in its place.
-func readPEM(setting, path string) ([]byte, error) {
-	if path == "" {
-		return nil, errors.New(setting + " is not set: mutual TLS needs both a certificate and its key")
-	}
-	content, err := os.ReadFile(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s cannot be read: %w: give the path of a PEM file", setting, errors.Unwrap(err))
-	}
-	return content, nil
+	files := certs.Files{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile, Variable: "TAILRACE_KAFKA_TLS", Field: "Kafka.TLS"}
+	return c, files.Load(c)
 }
 
 // startTLS shakes hands at once. sarama would leave that to the first request,

@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/schemas"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
@@ -25,6 +26,8 @@ type content struct {
 	ownType bool
 	// doubt is why no route may take the record.
 	doubt error
+	// awaits is set while that registry has yet to give the record's schema.
+	awaits schemas.Registry
 }
 
 // read finds a message's type and data.
@@ -48,6 +51,7 @@ func (h *Handler) read(msg *message.Message, topic string) content {
 				"give the handler app.MessageType, to map such names to its routes or to skip them", place, text.Clip(c.statedType, 200)))
 		}
 	}
+	h.readSchema(&c, msg, topic)
 	return c
 }
 

@@ -11,7 +11,7 @@
 //	runner.go      one handler's sources, scheduler and way into the router
 //	source.go      how a broker hands over records (origin.go says where each came from)
 //	positions.go   where a source starts, and the era in which that holds
-//	message.go     a record's id, type and route, found once (identity.go, content.go)
+//	message.go     a record's id, type and route, found once (identity.go, content.go, schemas.go)
 //	partition.go   a queue for each key, within the bytes that readahead.go allows
 //	scheduler.go   ready messages become jobs (job.go), for any free worker
 //	handler.go     the chain that every job goes through:

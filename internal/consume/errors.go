@@ -32,9 +32,10 @@ func Permanent(err error) error {
 	return fmt.Errorf("%w: %w", ErrPermanent, err)
 }
 
-// PermanentUnlessRetried is [Permanent] for an error that [RetryAfter] has not marked.
+// PermanentUnlessRetried is [Permanent] for an error that asks for no retry and no pause.
 func PermanentUnlessRetried(err error) error {
-	if _, retried := requestedDelay(err); retried {
+	_, pauses := requestedPause(err)
+	if _, retried := requestedDelay(err); retried || pauses {
 		return err
 	}
 	return Permanent(err)

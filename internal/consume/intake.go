@@ -9,11 +9,12 @@ import (
 
 // A record that has no route may be skipped only after a look at the database. Until
 // then it waits in its partition's intake, and so do the records behind it. It stays
-// out of its key's queue, where it would cut every batch short.
+// out of its key's queue, where it would cut every batch short. So does a record
+// whose schema has to be fetched (schemas.go).
 
 // admit queues m, or leaves it in the intake. The scheduler's lock is held.
 func (p *Partition) admit(m *Message) {
-	if len(p.intake) == 0 && (!m.unrouted || m.row != nil) {
+	if len(p.intake) == 0 && (!m.unrouted && m.content.awaits == nil || m.row != nil) {
 		p.enqueue(m)
 		return
 	}

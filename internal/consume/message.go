@@ -28,6 +28,7 @@ type Message struct {
 	// looks at other versions' routes that had begun when it was read.
 	unrouted    bool
 	looksBefore int64
+	isElsewhere bool // its schema has shown that another part of its handler takes it
 	// publishTopic is where a user's own router sends what the handler returns.
 	publishTopic string
 

@@ -151,7 +151,7 @@ func (h *Handler) resume(ctx context.Context, row *store.Parked, held *hold) *Me
 	if row.Headers != nil {
 		msg.Metadata = message.Metadata(row.Headers)
 	}
-	m := h.parseShared(msg)
+	m := h.parseParked(msg)
 	m.ID, m.publishTopic, m.row, m.hold, m.queue = row.ID, row.PublishTopic, row, held, held.queue()
 	m.given, m.quiet = identity{id: row.ID, fingerprint: row.Fingerprint}, row.Quiet
 	return m

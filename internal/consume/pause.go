@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/tailrace-go/tailrace/internal/schemas"
 )
 
 const (
@@ -35,6 +37,9 @@ func requestedPause(err error) (time.Duration, bool) {
 	if requested, ok := errors.AsType[*pauseError](err); ok && !errors.Is(err, ErrPermanent) {
 		return requested.pause, true
 	}
+	if outage, ok := errors.AsType[*schemas.Unavailable](err); ok && !errors.Is(err, ErrPermanent) {
+		return outage.Pause, true
+	}
 	return 0, false
 }
 
@@ -44,6 +49,7 @@ type pauseGate struct {
 	changed broadcast
 	reading sync.Mutex
 	waiting atomic.Int64 // jobs
+	outage  outage       // what holds records back before they are jobs
 
 	mu     sync.Mutex
 	until  time.Time // as the database has it

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/internal/cause"
 	"github.com/tailrace-go/tailrace/internal/header"
+	"github.com/tailrace-go/tailrace/internal/schemas"
 	"github.com/tailrace-go/tailrace/internal/text"
 )
 
@@ -25,6 +26,9 @@ type Route struct {
 	Call func(Delivery) (StoreFunc, error)
 	// Outside runs Handle or Call with no transaction open.
 	Outside bool
+	// Codec is set if the route's uses a schema registry, and Registry before it runs.
+	Codec    schemas.Codec
+	Registry schemas.Registry
 }
 
 // StoreFunc runs in the transaction that records a call's message.
@@ -36,7 +40,8 @@ type Delivery struct {
 	Message *message.Message
 	Event   header.CloudEvent
 	// CallKey is the idempotency key of an outside call.
-	CallKey string
+	CallKey  string
+	Registry schemas.Registry // the route's
 }
 
 var (
@@ -168,7 +173,7 @@ func (h *Handler) callRoute(msg *message.Message) (produced []*message.Message, 
 			return nil, err
 		}
 	}
-	delivery := Delivery{ID: m.ID, Message: msg, Event: content.event}
+	delivery := Delivery{ID: m.ID, Message: msg, Event: content.event, Registry: route.Registry}
 	if route.Outside {
 		delivery.CallKey = h.callKeyOf(m)
 	}

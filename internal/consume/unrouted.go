@@ -88,19 +88,28 @@ func (v *versions) verdict(key store.RouteKey) (taken, dropped bool) {
 
 // sift is the handler's sifter.
 func (w *runner) sift(ctx context.Context, messages []*Message) (skipped []*Message, err error) {
+	for _, m := range messages {
+		if err := w.awaitSchema(ctx, m); err != nil {
+			return nil, err
+		}
+	}
 	if err := w.handler.versions.look(ctx, messages); err != nil {
 		return nil, w.trouble(ctx, "cannot look up the routes of other versions", err)
 	}
+	var unrouted []*Message
 	for _, m := range messages {
+		if m.isElsewhere {
+			skipped = append(skipped, m)
+		}
 		if !m.unrouted {
 			continue
 		}
 		w.handler.versions.respell(m)
 		if taken, _ := w.handler.versions.verdict(m.routeKey()); !taken {
-			skipped = append(skipped, m)
+			skipped, unrouted = append(skipped, m), append(unrouted, m)
 		}
 	}
-	w.skips.add(skipped)
+	w.skips.add(unrouted)
 	return skipped, nil
 }
 
