@@ -24,7 +24,7 @@ func usesTLS(cfg config.KafkaTLS) bool { return cfg != config.KafkaTLS{} }
 func loadTLS(cfg config.KafkaTLS) (*tls.Config, error) {
 	c := cmp.Or(cfg.Base, &tls.Config{}).Clone()
 	c.ServerName = cmp.Or(cfg.ServerName, c.ServerName)
-	files := certs.Files{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile, Variable: "TAILRACE_KAFKA_TLS", Field: "Kafka.TLS"}
+	files := certs.Files{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile, Variable: "KAFKA_TLS", Field: "Kafka.TLS"}
 	return c, files.Load(c)
 }
 

@@ -12,7 +12,7 @@ import (
 // Files are the settings that name them.
 type Files struct {
 	CA, Cert, Key string
-	// Variable and Field are what the names of the three settings start with, for errors.
+	// Variable and Field are what the names of the three settings have in common, for errors.
 	Variable, Field string
 }
 
@@ -38,7 +38,7 @@ func (f Files) Load(c *tls.Config) error {
 	}
 	pair, err := tls.X509KeyPair(chain, key)
 	if err != nil {
-		return fmt.Errorf("%[1]s_CERT_FILE and %[1]s_KEY_FILE are not a pair: %[2]w: "+
+		return fmt.Errorf("TAILRACE_%[1]s_CERT_FILE and TAILRACE_%[1]s_KEY_FILE are not a pair: %[2]w: "+
 			"give a PEM certificate and its unencrypted PEM key", f.Variable, err)
 	}
 	c.Certificates = []tls.Certificate{pair}
@@ -46,7 +46,7 @@ func (f Files) Load(c *tls.Config) error {
 }
 
 func (f Files) setting(variable, field string) string {
-	return fmt.Sprintf("%s_%s (Config.%s.%s)", f.Variable, variable, f.Field, field)
+	return fmt.Sprintf("TAILRACE_%s_%s (Config.%s.%s)", f.Variable, variable, f.Field, field)
 }
 
 // readPEM keeps path out of its errors, since people paste the key in its place.

@@ -36,7 +36,7 @@ func NewClient(cfg config.SchemaRegistry) (*Client, error) {
 	if cfg.URL == "" {
 		return nil, schemas.ErrNoURL
 	}
-	files := certs.Files{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile, Variable: "TAILRACE_SCHEMA_REGISTRY", Field: "SchemaRegistry"}
+	files := certs.Files{CA: cfg.CAFile, Cert: cfg.CertFile, Key: cfg.KeyFile, Variable: "SCHEMA_REGISTRY", Field: "SchemaRegistry"}
 	secure := &tls.Config{}
 	if err := files.Load(secure); err != nil {
 		return nil, err
