@@ -25,6 +25,9 @@ func (a *Admin) Rebuild(ctx context.Context, handler string, truncate []string, 
 		return Result{}, invalid("handler %s has routes that began in handler %s, so the two share an inbox and cannot be rebuilt apart: "+
 			"build the read model with a new handler", r.Handler, r.Reader)
 	}
+	if err := a.checkNoSagas(ctx, s.handler); err != nil {
+		return Result{}, err
+	}
 	tables, err := a.findTables(ctx, truncate)
 	if err != nil {
 		return Result{}, err

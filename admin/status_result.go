@@ -32,6 +32,8 @@ type Status struct {
 	Skipped []SkippedType  `json:"skipped,omitempty"`
 	Waiting []AwaitedRoute `json:"waiting,omitempty"`
 	Moved   []MovedRoute   `json:"moved,omitempty"`
+	// AwaitedStarts are the sagas whose steps have come before their start.
+	AwaitedStarts []AwaitedStart `json:"awaited_starts,omitempty"`
 	// Gaps are those that nobody has accepted.
 	Gaps         []Gap         `json:"gaps,omitempty"`
 	SharedGroups []SharedGroup `json:"shared_groups,omitempty"`

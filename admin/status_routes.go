@@ -61,6 +61,9 @@ func (s *Status) readRoutes(ctx context.Context, r *store.Report) (err error) {
 	if s.Waiting, err = store.Rows[AwaitedRoute](ctx, r, store.WaitingRoutes()); err != nil {
 		return err
 	}
+	if s.AwaitedStarts, err = store.Rows[AwaitedStart](ctx, r, store.AwaitedStarts()); err != nil {
+		return err
+	}
 	s.Moved, err = store.Rows[MovedRoute](ctx, r, store.MovedRoutes())
 	return err
 }

@@ -108,6 +108,7 @@ var handlingConditions = []condition{
 		safe: "They are kept, and spend no attempts.", fix: "Deploy a version that has the route, or declare that it is dropped.", page: handlerPage,
 		explains: []string{"key_held"},
 	},
+	startAwaited,
 	{
 		kind: "key_held", level: LevelWarning, alert: "TailraceKeyHeld",
 		find: inHandlers(unlessPaused(func(s *Status, h HandlerStatus) (symptom, bool) {
@@ -186,6 +187,11 @@ func findRetries(s *Status, h HandlerStatus) (symptom, bool) {
 	for _, w := range s.Waiting {
 		if w.Handler == h.Handler {
 			retries -= w.Keys
+		}
+	}
+	for _, w := range s.AwaitedStarts {
+		if w.Handler == h.Handler {
+			retries -= w.Sagas
 		}
 	}
 	passes := h.OldestParkedAge.Duration() < passing && float64(retries) < h.Rate*passing.Seconds()/10

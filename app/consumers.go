@@ -62,7 +62,7 @@ func (a *App) partsByInbox(version *store.Version) map[int32][]*consume.Handler 
 func (a *App) subscription(r *store.Registration, topic string, peers []*consume.Handler) broker.Subscription {
 	s := broker.Subscription{Group: r.Group, Topic: topic}
 	s.Concurrency, s.BatchSize = consume.Capacity(peers)
-	if at, skipsPast := r.StartAt[topic]; skipsPast {
+	if at, skipsPast := r.StartAt[topic]; skipsPast && !a.isDeadlineTopic(topic) {
 		s.Start = &broker.Start{At: at, Fix: func(ctx context.Context, offsets map[int32]int64) (map[int32]int64, error) {
 			return a.store.Handlers.FixStart(ctx, r.Handler, topic, offsets)
 		}}

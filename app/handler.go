@@ -20,7 +20,8 @@ type handler struct {
 	formerNames []string
 	movedFrom   []string
 	fromNow     bool
-	mistakes    []error // in its options
+	saga        *sagaRoutes // nil for a plain handler
+	mistakes    []error     // in its options
 
 	built *consume.Handler
 }
@@ -63,11 +64,14 @@ func (h *handler) build() (err error) {
 	case slices.ContainsFunc(h.app.handlers, func(other *handler) bool { return other.spec.Name == h.spec.Name }):
 		return errors.New("the name is taken: give one Handle all its routes, or use two names")
 	case len(h.spec.Routes) == 0:
-		return errors.New("it has no route: add app.On, OnBatch, OnCall or OnMessage")
+		return errors.New("it has no route: add app.On, OnBatch, OnCall or OnMessage, or app.Saga")
 	case h.spec.BatchSize < 0 || h.spec.BatchSize > consume.MaxBatchSize:
 		return fmt.Errorf("app.BatchSize is %d: use 1 to %d", h.spec.BatchSize, consume.MaxBatchSize)
 	case h.spec.Concurrency < 0 || h.spec.Concurrency > consume.MaxConcurrency:
 		return fmt.Errorf("app.Concurrency is %d: use 1 to %d", h.spec.Concurrency, consume.MaxConcurrency)
+	}
+	if err := h.buildSaga(); err != nil {
+		return err
 	}
 	for i, r := range h.spec.Routes {
 		if err := text.CheckTopic(r.Topic); err != nil {

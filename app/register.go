@@ -16,6 +16,9 @@ var ErrHandlerIdentity = errors.New("a handler's identity is in doubt")
 // register records the handlers. The version has their registrations in their order,
 // and then those of handlers that are gone but whose consumer groups still serve a route.
 func (a *App) register(ctx context.Context) (*store.Version, error) {
+	if err := a.bindDeadlines(ctx); err != nil {
+		return nil, err
+	}
 	v := &store.Version{Service: a.cfg.Service, Retired: a.retired}
 	for _, h := range a.handlers {
 		r := &store.Registration{Name: h.spec.Name, Dropped: h.spec.Dropped, Types: store.TopicTypes{}, FromNow: h.fromNow}
@@ -60,6 +63,9 @@ func (d *deploy) plan() (err error) {
 		taken[r.Handler] = r.Name
 	}
 	if err := d.placeRoutes(); err != nil {
+		return err
+	}
+	if err := d.checkSagas(); err != nil {
 		return err
 	}
 	if !d.IsNew { // it has passed before, so this is a restart or a rollback

@@ -101,9 +101,9 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", c.statusCommand(), c.traceCommand(), c.listCommand(), c.showCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
+	group("Look:", c.statusCommand(), c.traceCommand(), c.listCommand(), c.showCommand(), c.sagasCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
 	group("Mend:", c.replayCommand(), c.discardCommand(), c.resendCommand(), c.eraseCommand(),
-		c.pauseCommand(), c.resumeCommand(), c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
+		c.pauseCommand(), c.resumeCommand(), c.endSagaCommand(), c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
 	group("Run:", c.migrateCommand(), c.grantsCommand(), c.forwardCommand(), c.cleanupCommand(), c.debeziumCommand())
 	c.addSettings(root)
 	return root

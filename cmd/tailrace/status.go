@@ -115,6 +115,11 @@ func statusNotes(s admin.Status) (notes []string) {
 			notes = append(notes, w.String())
 		}
 	}
+	if !slices.ContainsFunc(s.Verdict.Problems, func(p admin.Problem) bool { return p.Kind == "start_awaited" }) {
+		for _, w := range s.AwaitedStarts {
+			notes = append(notes, w.String())
+		}
+	}
 	return notes
 }
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding/json"
 	"flag"
 	"fmt"
 	"net/http"
@@ -95,6 +96,8 @@ func fieldsOf(path string, t reflect.Type, within ...reflect.Type) (lines []stri
 		return []string{"json " + path + " string"}
 	case t.Kind() == reflect.Bool:
 		return []string{"json " + path + " boolean"}
+	case t == reflect.TypeFor[json.RawMessage]():
+		return []string{"json " + path + " object"}
 	case t.Kind() == reflect.Pointer:
 		return fieldsOf(path, t.Elem(), within...)
 	case t.Kind() == reflect.Slice:

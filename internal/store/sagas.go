@@ -131,3 +131,16 @@ func (s *Sagas) Expire(ctx context.Context, keep time.Duration, from time.Time, 
 			RETURNING closed_at)
 		SELECT count(*) AS rows, coalesce(max(closed_at), $2) AS last FROM gone`, keep.Seconds(), from, most)
 }
+
+// End ends an open saga in an operator's transaction, and cancels its deadlines. It returns
+// 0 if the saga was not open.
+func (s *Sagas) End(ctx context.Context, tx Tx, key SagaKey) (int64, error) {
+	saga, err := s.Lock(ctx, tx, key)
+	if err != nil || !saga.Started || saga.Ended {
+		return 0, err
+	}
+	return s.db.execIn(ctx, tx, `
+		WITH cancelled AS (
+			DELETE FROM {schema}.scheduled_events WHERE name = ANY (ARRAY (SELECT value ->> 'schedule' FROM jsonb_each($3::jsonb))))
+		UPDATE {schema}.sagas SET closed_at = now(), deadlines = NULL WHERE handler_id = $1 AND id = $2`, key.Handler, key.ID, saga.Deadlines)
+}
