@@ -19,8 +19,8 @@ type api struct {
 	db  *sqlx.DB
 }
 
-// NewAPI returns the service's HTTP API: POST /orders, GET /orders/{id} and
-// GET /products/{id}. Every error has the form {"error": "the reason"}.
+// NewAPI returns the service's HTTP API: POST /orders, GET /orders/{id}, GET /products/{id},
+// POST /users and POST /coupons/{code}/redeem. Every error has the form {"error": "the reason"}.
 func NewAPI(a *app.App, db *sql.DB, log *slog.Logger) http.Handler {
 	api := api{a, sqlx.NewDb(db, "postgres")}
 	mux := http.NewServeMux()
@@ -35,8 +35,10 @@ func NewAPI(a *app.App, db *sql.DB, log *slog.Logger) http.Handler {
 	route(http.MethodPost, "/orders", endpoint(log, http.StatusCreated, api.postOrder))
 	route(http.MethodGet, "/orders/{id}", endpoint(log, http.StatusOK, api.getOrder))
 	route(http.MethodGet, "/products/{id}", endpoint(log, http.StatusOK, api.getProduct))
+	route(http.MethodPost, "/users", endpoint(log, http.StatusCreated, api.postUser))
+	route(http.MethodPost, "/coupons/{code}/redeem", endpoint(log, http.StatusOK, api.redeemCoupon))
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		reply(w, http.StatusNotFound, refusal{Reason: "there is no such path: use POST /orders, GET /orders/{id} or GET /products/{id}"})
+		reply(w, http.StatusNotFound, refusal{Reason: "there is no such path: use POST /orders, GET /orders/{id}, GET /products/{id}, POST /users or POST /coupons/{code}/redeem"})
 	})
 	return http.MaxBytesHandler(mux, maxBodyBytes)
 }

@@ -8,8 +8,8 @@ import (
 
 // Notifier is a provider of email or text messages.
 type Notifier interface {
-	// Notify tells the order's customer, once for each key.
-	Notify(ctx context.Context, idempotencyKey, orderNo, text string) error
+	// Notify tells a customer, once for each key. To is an order's number or an email address.
+	Notify(ctx context.Context, idempotencyKey, to, text string) error
 }
 
 func (s Service) notifyShipped(ctx context.Context, idempotencyKey string, o Order) ([]outbox.Event, error) {

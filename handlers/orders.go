@@ -33,7 +33,8 @@ func (api api) place(ctx context.Context, req orderRequest) (o storedOrder, err 
 			ON CONFLICT (idempotency_key) DO NOTHING
 			RETURNING `+orderColumns, id, req.ProductID, req.Quantity, req.key)
 		if err == nil {
-			return tx.Publish(ctx, OrderCreated.New(o.Order))
+			// Every later event inherits the correlation id, so the order's number finds them all.
+			return tx.Publish(ctx, OrderCreated.New(o.Order).WithHeader("correlation_id", o.OrderNo))
 		}
 		if !errors.Is(err, sql.ErrNoRows) {
 			return err

@@ -1,62 +1,56 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/tailrace-go/tailrace/app"
 )
 
-// chargesPerSecond is what the provider allows to all instances of the service together.
-const chargesPerSecond = 2000
+// payment is the state of an order that waits for the provider's answer.
+type payment = app.State[Order]
 
-// ErrDeclined is a provider's final no. Any other error is tried again.
-var ErrDeclined = errors.New("payment declined")
-
-// ThrottledError is a provider's request to send it nothing for a while, as HTTP's
-// status 429 is with its Retry-After header.
-type ThrottledError struct{ RetryAfter time.Duration }
-
-func (e ThrottledError) Error() string {
-	return "the payment provider wants no request for " + e.RetryAfter.String()
+// paymentSaga has an order paid for in time, or gives its stock back.
+func (s Service) paymentSaga() app.HandlerOption {
+	return app.Saga(
+		app.Start(StockReserved, s.requestCharge),
+		app.Step(ChargeAnswered, answered),
+		app.OnDeadline("pay", timedOut),
+		app.AfterEnd(ChargeAnswered, answeredLate),
+	)
 }
 
-// Payments is a payment provider.
-type Payments interface {
-	// Charge takes the amount once for each key, however often it is called, and
-	// gives the same answer each time.
-	Charge(ctx context.Context, idempotencyKey string, amountCents int64) (receipt string, err error)
+func (s Service) requestCharge(ctx context.Context, tx *app.Tx, p *payment, o Order) error {
+	// Every version of the service charges under this event's id, so none charges twice in an upgrade.
+	o.ChargeKey = app.EnvelopeOf(ctx).ID
+	p.Data = o
+	p.Deadline("pay", cmp.Or(s.PayWithin, 15*time.Minute))
+	return tx.Publish(ctx, ChargeRequested.New(o))
 }
 
-// charge is the provider's answer.
-type charge struct {
-	receipt  string
-	declined bool
-}
-
-// takePayment runs with no transaction open. A crash after the charge runs it
-// again, with the same key.
-func (s Service) takePayment(ctx context.Context, idempotencyKey string, o Order) (charge, error) {
-	receipt, err := s.Payments.Charge(ctx, idempotencyKey, o.AmountCents)
-	if throttled, ok := errors.AsType[ThrottledError](err); ok {
-		return charge{}, app.PauseFor(err, throttled.RetryAfter)
+func answered(ctx context.Context, tx *app.Tx, p *payment, o Order) error {
+	if o.Receipt == "" {
+		return decline(ctx, tx, p, "payment declined")
 	}
-	if errors.Is(err, ErrDeclined) {
-		// A no is an outcome of the business, not a failure of the handler.
-		return charge{declined: true}, nil
-	}
-	return charge{receipt: receipt}, err
-}
-
-func recordPayment(ctx context.Context, tx *app.Tx, o Order, c charge) error {
-	if c.declined {
-		o.Reason = "payment declined"
-		return tx.Publish(ctx, PaymentDeclined.New(o))
-	}
-	o.Receipt = c.receipt
-	if _, err := tx.ExecContext(ctx, `INSERT INTO payments (order_id, receipt) VALUES ($1, $2)`, o.ID, o.Receipt); err != nil {
-		return err
-	}
+	p.End()
 	return tx.Publish(ctx, PaymentTaken.New(o))
+}
+
+func timedOut(ctx context.Context, tx *app.Tx, p *payment) error {
+	return decline(ctx, tx, p, "payment timed out")
+}
+
+func decline(ctx context.Context, tx *app.Tx, p *payment, reason string) error {
+	p.Data.Reason = reason
+	p.End()
+	return tx.Publish(ctx, PaymentDeclined.New(p.Data))
+}
+
+// answeredLate compensates: the order is cancelled by now, so its money goes back.
+func answeredLate(ctx context.Context, tx *app.Tx, _ *payment, o Order) error {
+	if o.Receipt == "" {
+		return nil
+	}
+	return tx.Publish(ctx, RefundRequested.New(o))
 }

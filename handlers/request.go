@@ -25,7 +25,7 @@ type orderRequest struct {
 
 func readOrderRequest(r *http.Request) (orderRequest, error) {
 	req := orderRequest{Quantity: 1, key: r.Header.Get("Idempotency-Key")}
-	if err := decodeBody(r.Body, &req); err != nil {
+	if err := decodeBody(r.Body, &req, "an order", exampleBody); err != nil {
 		return req, err
 	}
 	switch {
@@ -40,7 +40,7 @@ func readOrderRequest(r *http.Request) (orderRequest, error) {
 }
 
 // decodeBody takes one JSON object with known fields, and nothing after it.
-func decodeBody(body io.Reader, req *orderRequest) error {
+func decodeBody[T any](body io.Reader, req *T, what, example string) error {
 	decoder := json.NewDecoder(body)
 	decoder.DisallowUnknownFields()
 	err := decoder.Decode(req)
@@ -60,5 +60,5 @@ func decodeBody(body io.Reader, req *orderRequest) error {
 	} else if errors.Is(err, io.EOF) {
 		problem = "it is empty"
 	}
-	return refuse(http.StatusBadRequest, "the body is not an order (%s): send one such as %s", problem, exampleBody)
+	return refuse(http.StatusBadRequest, "the body is not %s (%s): send one such as %s", what, problem, example)
 }

@@ -5,10 +5,14 @@
 //
 //	POST /orders      OrderCreated
 //	stock             StockReserved      or StockRefused
+//	payment           ChargeRequested, and a deadline
+//	charge            ChargeAnswered
 //	payment           PaymentTaken       or PaymentDeclined, then stock: StockReleased
 //	shipping          ShippingArranged
 //	notification      CustomerNotified
 //	settlement        OrderSettled       or OrderCancelled, then notification
+//
+// Payment is a saga, and so is a new user's coupon: see payment.go and coupon.go.
 //
 // No handler checks whether it has seen an event before. The inbox does that.
 package handlers
@@ -41,6 +45,12 @@ const (
 type Service struct {
 	Payments Payments
 	Notifier Notifier
+	CRM      CRM
+
+	// PayWithin is how long an order waits for its payment: 15 minutes if it is zero.
+	PayWithin time.Duration
+	// CouponLife is how long a new user's coupon lasts: 6 days if it is zero. A reminder goes out halfway.
+	CouponLife time.Duration
 }
 
 // Register adds the service's topics and handlers to a.
@@ -50,11 +60,16 @@ func (s Service) Register(a *app.App) {
 	}
 
 	a.Handle("stock", app.OnBatch(OrderCreated, reserveStock), app.OnBatch(PaymentDeclined, releaseStock))
-	a.Handle("payment", app.OnCallThen(StockReserved, s.takePayment, recordPayment),
+	a.Handle("payment", s.paymentSaga(), app.Concurrency(4))
+	a.Handle("charge", app.OnCallThen(ChargeRequested, s.charge, recordCharge), app.OnCall(RefundRequested, s.refund),
 		app.Concurrency(4), app.RateLimit(chargesPerSecond, time.Second), app.Breaker(5))
 	a.Handle("shipping", app.On(PaymentTaken, arrangeShipping))
 	a.Handle("notification", app.OnCall(ShippingArranged, s.notifyShipped), app.OnCall(OrderCancelled, s.notifyCancelled), app.Concurrency(4))
 	a.Handle("settlement", app.On(CustomerNotified, settle), app.On(StockRefused, cancel), app.On(StockReleased, cancel))
+
+	a.Handle("coupon", s.couponSaga())
+	a.Handle("crm", app.OnCall(UserSignedUp, s.syncContact))
+	a.Handle("mail", app.OnCall(UserSignedUp, s.welcome), app.OnCall(ReminderDue, s.remind), app.OnCall(CouponExpired, s.regret))
 }
 
 // Listen opens the address that ORDERS_ADDR gives, or 127.0.0.1:8080 if it is blank.

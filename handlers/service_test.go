@@ -30,17 +30,19 @@ type shop struct {
 	t   *testing.T
 	api http.Handler
 
-	mu      sync.Mutex
-	outages int   // how many of the next charges fail
-	refusal error // with what
-	charges []string
-	notices []string
+	mu       sync.Mutex
+	outages  int   // how many of the next charges fail
+	refusal  error // with what
+	charges  []string
+	notices  []string
+	refunds  []string // the receipts
+	contacts []string
 }
 
 func newShop(t *testing.T) *shop {
 	s := &shop{Env: tailracetest.New(t, config.Config{DatabaseURL: testenv.DatabaseURL(t)}), t: t, refusal: errors.New("the provider is down")}
 	require.NoError(t, handlers.CreateTables(t.Context(), s.DB))
-	handlers.Service{Payments: s, Notifier: s}.Register(s.App)
+	handlers.Service{Payments: s, Notifier: s, CRM: s}.Register(s.App)
 	s.api = handlers.NewAPI(s.App, s.DB, testenv.Logger(t))
 	return s
 }
@@ -53,6 +55,20 @@ func (s *shop) Charge(ctx context.Context, key string, cents int64) (string, err
 		return "", s.refusal
 	}
 	return handlers.LocalPayments{}.Charge(ctx, key, cents)
+}
+
+func (s *shop) Refund(_ context.Context, _, receipt string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.refunds = append(s.refunds, receipt)
+	return nil
+}
+
+func (s *shop) AddContact(_ context.Context, _ string, u handlers.User) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.contacts = append(s.contacts, u.Email)
+	return nil
 }
 
 func (s *shop) Notify(_ context.Context, _, _, text string) error {
@@ -68,6 +84,7 @@ type answer struct {
 	Code   int `json:"-"`
 	Status string
 	Stock  int64
+	Coupon string
 	Error  string
 }
 
@@ -108,11 +125,10 @@ func TestAnOrderTakesEachStepOnceAndIsSettled(t *testing.T) {
 	require.EqualValues(t, million-3, s.get("/products/P-001").Stock)
 	require.Equal(t, 1, s.count("shipments"))
 	require.Len(t, s.charges, 1)
-	require.NoError(t, uuid.Validate(s.charges[0]))
-	require.NotEqual(t, s.Messages("stock.reserved")[0].UUID, s.charges[0], "the key is the handler's own")
+	require.Equal(t, s.Messages("stock.reserved")[0].UUID, s.charges[0], "the key is the one that the first release used")
 	require.Equal(t, "local-"+s.charges[0], order.Receipt)
 	require.Equal(t, []string{"Your order is on its way."}, s.notices)
-	require.Equal(t, s.Messages("order.created")[0].UUID, s.Messages("order.settled")[0].Metadata["correlation_id"])
+	require.Equal(t, order.OrderNo, s.Messages("order.settled")[0].Metadata["correlation_id"])
 }
 
 func TestAnEmptyShelfCancelsOnlyTheOrdersThatDoNotFit(t *testing.T) {
@@ -157,11 +173,13 @@ func TestARepeatedEventHasNoSecondEffect(t *testing.T) {
 	s := newShop(t)
 	order := handlers.Order{ID: uuid.NewString(), ProductID: "P-001", Quantity: 2}
 	created, reserved, paid := handlers.OrderCreated.New(order), handlers.StockReserved.New(order), handlers.PaymentTaken.New(order)
+	requested := handlers.ChargeRequested.New(order)
 
-	s.Deliver(created, created, reserved, paid)
-	s.Deliver(created, reserved, paid)
+	s.Deliver(created, created, reserved, requested, paid)
+	s.Deliver(created, reserved, requested, paid)
 
 	require.EqualValues(t, million-2, s.get("/products/P-001").Stock)
+	require.Len(t, tailracetest.Published(s.Env, handlers.ChargeRequested), 1)
 	require.Len(t, s.charges, 1)
 	require.Equal(t, 1, s.count("shipments"))
 }

@@ -21,11 +21,26 @@ func (LocalPayments) Charge(_ context.Context, idempotencyKey string, amountCent
 	return "local-" + idempotencyKey, nil
 }
 
+// Refund implements [Payments].
+func (LocalPayments) Refund(ctx context.Context, idempotencyKey, receipt string) error {
+	slog.InfoContext(ctx, "a real provider would refund the charge", "receipt", receipt, "idempotency_key", idempotencyKey)
+	return nil
+}
+
+// LocalCRM is a stand-in for a customer database. It only logs.
+type LocalCRM struct{}
+
+// AddContact implements [CRM].
+func (LocalCRM) AddContact(ctx context.Context, idempotencyKey string, u User) error {
+	slog.InfoContext(ctx, "a real CRM would get the contact", "user", u.ID, "idempotency_key", idempotencyKey)
+	return nil
+}
+
 // LocalNotifier is a stand-in for an email provider. It only logs.
 type LocalNotifier struct{}
 
 // Notify implements [Notifier].
-func (LocalNotifier) Notify(ctx context.Context, idempotencyKey, orderNo, text string) error {
-	slog.InfoContext(ctx, "a real notifier would tell the customer", "order", orderNo, "text", text, "idempotency_key", idempotencyKey)
+func (LocalNotifier) Notify(ctx context.Context, idempotencyKey, to, text string) error {
+	slog.InfoContext(ctx, "a real notifier would tell the customer", "to", to, "text", text, "idempotency_key", idempotencyKey)
 	return nil
 }

@@ -33,6 +33,14 @@ CREATE TABLE IF NOT EXISTS shipments (
   created_at timestamptz NOT NULL DEFAULT now()
 );
 
+CREATE TABLE IF NOT EXISTS users (
+  id            uuid PRIMARY KEY,
+  email         text NOT NULL UNIQUE,
+  coupon        text NOT NULL UNIQUE,
+  coupon_status text NOT NULL DEFAULT 'OPEN' CHECK (coupon_status IN ('OPEN', 'REDEEMED', 'EXPIRED')),
+  created_at    timestamptz NOT NULL DEFAULT now()
+);
+
 INSERT INTO products (id, name, price_cents, stock) VALUES
   ('P-001', 'Paddle bolt',       45,       1000000),
   ('P-002', 'Millstone',         90000,    0), -- the shelf is empty

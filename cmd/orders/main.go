@@ -39,6 +39,6 @@ func run(ctx context.Context) error {
 	defer listener.Close()
 
 	// Real providers take the place of these stand-ins.
-	service := handlers.Service{Payments: handlers.LocalPayments{}, Notifier: handlers.LocalNotifier{}}
+	service := handlers.Service{Payments: handlers.LocalPayments{}, Notifier: handlers.LocalNotifier{}, CRM: handlers.LocalCRM{}}
 	return service.Run(ctx, listener, cfg, app.WithCDC(cdc.New), app.WithRabbitMQ(amqp.New))
 }

@@ -184,5 +184,6 @@ func (s service) requireSettled(orders int) {
 	require.Equal(s.t, orders, s.number(settledOrders))
 	require.Equal(s.t, 1_000_000-2*orders, s.number(`SELECT stock FROM products WHERE id = 'P-001'`))
 	require.Equal(s.t, orders, s.number(`SELECT count(*) FROM shipments`))
-	require.Equal(s.t, 6*orders, s.number(`SELECT count(*) FROM tailrace.events`), "six events an order")
+	require.Equal(s.t, 8*orders, s.number(`SELECT count(*) FROM tailrace.events`), "eight events an order")
+	require.Zero(s.t, s.number(`SELECT count(*) FROM tailrace.sagas WHERE closed_at IS NULL`))
 }
