@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"sync"
 
 	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/sr"
@@ -48,7 +47,10 @@ func Codec[T any](schema string, options ...registry.Option) outbox.Codec[T] {
 		v := encoded.(datum)
 		resolved, err := v.resolve(own)
 		if err == nil {
-			err = decode(resolved, v.bytes, &value)
+			v.bytes, err = resolved.bytesFor(v)
+		}
+		if err == nil {
+			err = decode(resolved.schema, v.bytes, &value)
 		}
 		return value, err
 	}
@@ -64,8 +66,8 @@ func Codec[T any](schema string, options ...registry.Option) outbox.Codec[T] {
 	return c
 }
 
-// checkFields finds at start-up a struct that lacks a field of the record. It reads an
-// empty input, since the fields are matched before any byte is.
+// checkFields finds at start-up a struct that lacks a field of the record. It decodes a
+// record of the same fields, all null, which takes no bytes.
 func checkFields(root *avro.SchemaNode, t reflect.Type) error {
 	if t.Kind() != reflect.Struct || root.Type != "record" {
 		return nil
@@ -84,23 +86,8 @@ func checkFields(root *avro.SchemaNode, t reflect.Type) error {
 	return nil
 }
 
-// writtenType is one of the types that a writer's schema has.
-type writtenType struct {
-	name     string
-	schema   *avro.Schema
-	resolved sync.Map // by reader, a func() (*avro.Schema, error)
-}
-
-func (t *writtenType) resolve(reader *avro.Schema) (*avro.Schema, error) {
-	once, known := t.resolved.Load(reader)
-	if !known {
-		once, _ = t.resolved.LoadOrStore(reader, sync.OnceValues(func() (*avro.Schema, error) { return avro.Resolve(t.schema, reader) }))
-	}
-	return once.(func() (*avro.Schema, error))()
-}
-
-func decode[T any](schema *avro.Schema, bytes []byte, into *T) error {
-	rest, err := schema.Decode(bytes, into)
+func decode[T any](schema *avro.Schema, bytes []byte, into *T, options ...avro.Opt) error {
+	rest, err := schema.Decode(bytes, into, options...)
 	if err == nil && len(rest) > 0 {
 		return fmt.Errorf("%d bytes are left after the value", len(rest))
 	}
