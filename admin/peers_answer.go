@@ -43,6 +43,8 @@ type PeerAnswer struct {
 	// Events are not linked, and have only the deliveries that the inbox has rows for.
 	Events    []TraceEvent `json:"events,omitempty"`
 	Truncated bool         `json:"truncated,omitempty"`
+	// Sagas are those that have a term as their id, or one of Events as a step.
+	Sagas []Saga `json:"sagas,omitempty"`
 	// InboxSince is the time before which the inbox may have forgotten a message.
 	InboxSince time.Time          `json:"inbox_since,omitzero"`
 	Blocks     map[string][]Block `json:"blocks,omitempty"`
@@ -93,6 +95,9 @@ func (a *Admin) answer(ctx context.Context, q PeerQuestion) (answer PeerAnswer, 
 		if err == nil && len(q.Find) > 0 {
 			answer.Hits, err = findHits(ctx, r, q.Find)
 		}
+		if err == nil && len(q.Find) > 0 {
+			err = answer.findSagas(ctx, r, q.Find)
+		}
 		if err == nil && (q.Map || len(q.Follow) > 0) {
 			answer.Readers, err = store.Rows[peerReader](ctx, r, store.Readers())
 		}
@@ -110,7 +115,10 @@ func (a *Admin) answer(ctx context.Context, q PeerQuestion) (answer PeerAnswer, 
 		if answer.Blocks, err = readBlocks(ctx, r); err != nil {
 			return err
 		}
-		return follow(ctx, r, q.Follow, &answer)
+		if err := follow(ctx, r, q.Follow, &answer); err != nil {
+			return err
+		}
+		return answer.followSagas(ctx, r)
 	})
 	if err == nil && len(q.Scan) > 0 {
 		err = a.scan(ctx, q.Scan, q.scanTime, &answer)

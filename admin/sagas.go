@@ -25,8 +25,12 @@ const (
 
 // Saga is the state that a handler with app.Saga keeps for one id.
 type Saga struct {
-	Handler   string    `json:"handler"`
-	ID        string    `json:"id"`
+	Handler string `json:"handler"`
+	ID      string `json:"id"`
+	// AggregateType is set if the id is the key of an event that named one.
+	AggregateType string `json:"aggregate_type,omitempty"`
+	// Place is set in a trace.
+	Place
 	State     SagaState `json:"state"`
 	StartedAt time.Time `json:"started_at,omitzero"`
 	EndedAt   time.Time `json:"ended_at,omitzero"`

@@ -55,6 +55,7 @@ type search struct {
 	schema   string
 	scanTime time.Duration
 	hits     []peerHit
+	sagas    []Saga
 	notes    []string
 	partial  bool
 }
@@ -81,7 +82,7 @@ func (s *search) trace(ctx context.Context, id string) (Trace, error) {
 		return Trace{}, err
 	}
 	trace := Trace{ID: strings.TrimSpace(id), Roots: c.roots(), Truncated: c.truncated, Peers: s.sites.peers(), Notes: s.notes}
-	if len(trace.Roots) == 0 {
+	if trace.Sagas = tracedSagas(c.sagas, s.sagas, found); len(trace.Roots)+len(trace.Sagas) == 0 {
 		return Trace{}, s.notFound(trace.ID, readings)
 	}
 	if !strings.EqualFold(strings.TrimSpace(found.String()), trace.ID) {
@@ -101,6 +102,7 @@ func (s *search) trace(ctx context.Context, id string) (Trace, error) {
 func (s *search) ask(ctx context.Context, q PeerQuestion) error {
 	return s.sites.ask(ctx, func(*site) PeerQuestion { return q }, func(from *site, answer PeerAnswer) {
 		s.hits, s.partial = append(s.hits, answer.Hits...), s.partial || answer.Partial
+		s.sagas = withSagas(s.sagas, from, answer.Sagas)
 		for _, note := range answer.Notes {
 			if len(s.sites) > 1 {
 				note = "in " + from.service + ", " + note

@@ -13,6 +13,7 @@ type chain struct {
 	sites     sites
 	parts     map[*site]*chainPart
 	ids       map[string]bool // of every event, and whether it is a match
+	sagas     []Saga
 	truncated bool
 }
 
@@ -71,6 +72,7 @@ func (c *chain) follow(ctx context.Context, until time.Time) error {
 		err := c.sites.ask(ctx, func(s *site) PeerQuestion { return PeerQuestion{Follow: open[s]} }, func(s *site, answer PeerAnswer) {
 			part := c.parts[s]
 			part.latest, c.truncated = answer, c.truncated || answer.Truncated
+			c.sagas = withSagas(c.sagas, s, answer.Sagas)
 			for _, id := range open[s] {
 				part.events[id] = TraceEvent{ID: id, State: StateForeign}
 			}

@@ -49,7 +49,7 @@ func (t *Trace) sumUp(partial bool) {
 	}
 	t.Services = slices.DeleteFunc(distinct(services), func(s string) bool { return s == "" })
 
-	var open []Outcome
+	open := t.sagaOutcomes()
 	for _, e := range rows {
 		open = append(open, t.looseEnds(e.TraceEvent)...)
 	}
@@ -67,7 +67,7 @@ func (t *Trace) sumUp(partial bool) {
 		t.Outcome.Summary += fmt.Sprintf(", and %d more like it", more)
 	}
 	extent := "1 event"
-	if len(rows) > 1 {
+	if len(rows) != 1 {
 		extent = fmt.Sprint(len(rows), " events")
 	}
 	if len(t.Services) > 1 {

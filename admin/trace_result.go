@@ -12,6 +12,8 @@ type Trace struct {
 	Outcome    Outcome     `json:"outcome"`
 	// Roots are the events with no known cause, the oldest first.
 	Roots []*TraceEvent `json:"roots"`
+	// Sagas are those that its events are steps of.
+	Sagas []Saga `json:"sagas,omitempty"`
 	// Truncated is set if there were more events than a trace shows.
 	Truncated bool `json:"truncated,omitempty"`
 	// Services are those that published or handle its events.

@@ -79,7 +79,9 @@ func (c *cli) endSagaCommand() *cobra.Command {
 // renderSagas is the part of a trace that shows them.
 func renderSagas(out screen, sagas []admin.Saga) {
 	for _, s := range sagas {
-		out.gap()
+		if s.Peer != "" {
+			s.Handler += " in " + s.Service
+		}
 		switch s.State {
 		case admin.SagaAwaited:
 			out.line("Saga %s of handler %s has not started.", s.ID, s.Handler)
@@ -108,5 +110,6 @@ func renderSagas(out screen, sagas []admin.Saga) {
 			add("deadline", deadline.String())
 		}
 		out.table("", rows)
+		out.gap()
 	}
 }

@@ -39,6 +39,7 @@ func renderTrace(out screen, trace admin.Trace) {
 		renderEvent(out, trace, admin.TraceRow{TraceEvent: root}, "", "")
 		out.gap()
 	}
+	renderSagas(out, trace.Sagas)
 	out.line("%s", trace.Outcome.Summary)
 	if trace.ReadAs != "" {
 		out.line("Nothing has %q, so this is the trace of %q.", trace.ID, trace.ReadAs)

@@ -8,7 +8,7 @@ import (
 
 // sagaSummary is what a list shows of a saga, called s. A deadline has no time once its event
 // has left the table of scheduled ones.
-const sagaSummary = `(SELECT name FROM {schema}.handlers h WHERE h.id = s.handler_id) AS handler, s.handler_id, s.id, s.started_at, step_count,
+const sagaSummary = `(SELECT name FROM {schema}.handlers h WHERE h.id = s.handler_id) AS handler, s.handler_id, s.id, aggregate_type, s.started_at, step_count,
 	CASE WHEN started_at IS NULL THEN 'awaited' WHEN closed_at IS NULL THEN 'open' ELSE 'ended' END AS state,
 	CASE WHEN started_at IS NOT NULL THEN closed_at END AS ended_at, started_at IS NOT NULL AND data IS NULL AS erased,
 	greatest(date_part('epoch', coalesce(closed_at, now()) - started_at), 0) AS age_seconds, steps -> -1 AS last_step,
@@ -16,7 +16,7 @@ const sagaSummary = `(SELECT name FROM {schema}.handlers h WHERE h.id = s.handle
 		SELECT key AS name, (SELECT due_at FROM {schema}.scheduled_events WHERE name = value ->> 'schedule') AS due_at
 		FROM jsonb_each(deadlines)) d) AS deadlines`
 
-const sagaDetails = sagaSummary + `, data, steps, other_keys,
+const sagaDetails = sagaSummary + `, data, steps,
 	(SELECT json_agg(w) FROM (
 		SELECT message_id AS id, topic, event_type AS type, parked_at AS at FROM {schema}.inbox i
 		WHERE i.lane = s.lane AND resolved_at IS NULL ORDER BY seq LIMIT 50) w) AS waiting`

@@ -1,11 +1,12 @@
-// Command demo runs the order service on private servers, places one order and
-// shows what became of it. It is what "make demo" starts.
+// Command demo runs the order service on private servers, places one order, signs one user up and
+// shows what became of each. It is what "make demo" starts.
 //
 // Given TAILRACE_DATABASE_URL or TAILRACE_KAFKA_BROKERS, it uses those servers.
 package main
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"os/signal"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"golang.org/x/sync/errgroup"
@@ -26,7 +28,31 @@ import (
 	"github.com/tailrace-go/tailrace/lab/servers"
 )
 
+const usage = `Usage: demo
+
+Runs the order service on a private PostgreSQL and an in-process Kafka, until Ctrl-C. It places
+an order, signs a user up, and shows what became of each. It takes no arguments.
+
+  TAILRACE_DATABASE_URL    use this PostgreSQL
+  TAILRACE_KAFKA_BROKERS   use this Kafka, or with TAILRACE_RABBITMQ_URL, that RabbitMQ
+  ORDERS_ADDR              where the service listens (default 127.0.0.1:8080)
+  TAILRACE_ADMIN_ADDR      where the dashboard listens (default: a free port)
+`
+
+// The service's deadlines, short enough to watch.
+const (
+	payWithin  = time.Minute
+	couponLife = 4 * time.Second
+)
+
 func main() {
+	flags := flag.NewFlagSet("demo", flag.ExitOnError)
+	flags.Usage = func() { fmt.Print(usage) }
+	_ = flags.Parse(os.Args[1:]) // it exits on an error, and after -h
+	if flags.NArg() > 0 {
+		flags.Usage()
+		os.Exit(2)
+	}
 	// Neither a second Ctrl-C, a closed terminal nor a closed pipe may cut the clean-up short.
 	signal.Ignore(syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
@@ -80,7 +106,10 @@ func run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 
-	service := handlers.Service{Payments: handlers.LocalPayments{}, Notifier: handlers.LocalNotifier{}}
+	service := handlers.Service{
+		Payments: handlers.LocalPayments{}, Notifier: handlers.LocalNotifier{}, CRM: handlers.LocalCRM{},
+		PayWithin: payWithin, CouponLife: couponLife,
+	}
 	parts, ctx := errgroup.WithContext(ctx)
 	parts.Go(func() error { return service.Run(ctx, listener, cfg, app.WithCDC(cdc.New), app.WithRabbitMQ(amqp.New)) })
 	parts.Go(func() error { return guide.give(ctx) })

@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/tailrace-go/tailrace/admin"
+	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
@@ -52,6 +55,7 @@ func TestTheDemoSettlesAnOrderAndLeavesNothingBehind(t *testing.T) {
 	demo, tour := startDemo(t, "TMPDIR="+tmp)
 
 	require.Regexp(t, `(?s)OrderCreated.*StockReserved.*PaymentTaken.*ShippingArranged.*CustomerNotified.*OrderSettled.*SETTLED`, tour)
+	require.Regexp(t, `(?s)UserSignedUp.*remind .*ReminderDue.*expire .*CouponExpired.*Both deadlines have fired`, tour)
 	client := http.Client{Transport: &http.Transport{DisableKeepAlives: true}}
 	for _, link := range []string{`curl (\S+/orders/\S+)`, `dashboard is at (\S+)`} {
 		response, err := client.Get(regexp.MustCompile(link).FindStringSubmatch(tour)[1])
@@ -60,7 +64,11 @@ func TestTheDemoSettlesAnOrderAndLeavesNothingBehind(t *testing.T) {
 		require.Equal(t, http.StatusOK, response.StatusCode, link)
 	}
 	db := testenv.Open(t, regexp.MustCompile(`--database-url '(\S+)'`).FindStringSubmatch(tour)[1])
-	require.NoError(t, db.Ping())
+	ops, err := admin.New(db, config.Config{})
+	require.NoError(t, err)
+	trace, err := ops.Trace(t.Context(), regexp.MustCompile(`tailrace trace (ORD-\d+)`).FindStringSubmatch(tour)[1])
+	require.NoError(t, err)
+	require.Equal(t, "OrderCreated", trace.Roots[0].Type)
 
 	demo.Signal(syscall.SIGINT)
 	require.NoError(t, demo.Wait(t.Context()))
@@ -68,6 +76,19 @@ func TestTheDemoSettlesAnOrderAndLeavesNothingBehind(t *testing.T) {
 	left, err := filepath.Glob(filepath.Join(tmp, "*"))
 	require.NoError(t, err)
 	require.Equal(t, before, left)
+}
+
+func TestTheDemoPrintsHelpAndStartsNothing(t *testing.T) {
+	t.Parallel()
+	self, err := os.Executable()
+	require.NoError(t, err)
+	for argument, code := range map[string]int{"-h": 0, "--help": 0, "help": 2} {
+		cmd := exec.CommandContext(t.Context(), self, argument)
+		cmd.Env = []string{"RUN_AS_DEMO=1", "ORDERS_ADDR=no address, so that a start fails"}
+		output, _ := cmd.Output()
+		require.Equal(t, usage, string(output))
+		require.Equal(t, code, cmd.ProcessState.ExitCode())
+	}
 }
 
 func TestTheDemoUsesGivenServersAndHidesTheirPassword(t *testing.T) {
