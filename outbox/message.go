@@ -2,6 +2,7 @@ package outbox
 
 import (
 	"context"
+	"errors"
 	"maps"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -17,10 +18,13 @@ const (
 	MetadataContentType   = header.ContentType
 )
 
+// metadataScheduled marks a message whose time is in its context, which a copy lacks.
+const metadataScheduled = "tailrace_scheduled"
+
 type eventKey struct{}
 
-// Message returns e as a Watermill message that remembers its topic, for a
-// Watermill handler to return.
+// Message returns e as a Watermill message that remembers its topic and its time,
+// for a Watermill handler to return.
 func (e Event) Message() *message.Message {
 	if e.ID == "" {
 		e.ID = newID()
@@ -31,6 +35,9 @@ func (e Event) Message() *message.Message {
 		if *field != "" {
 			msg.Metadata[name] = *field
 		}
+	}
+	if e.timing != (timing{}) {
+		msg.Metadata[metadataScheduled] = "true"
 	}
 	return msg
 }
@@ -48,6 +55,10 @@ func FromMessage(topic string, msg *message.Message) Event {
 		*field = e.Headers[name]
 		delete(e.Headers, name)
 	}
+	if e.Headers[metadataScheduled] != "" && e.timing == (timing{}) {
+		e.err = errors.New("the message was scheduled, and has lost its time with its context: derive a new context from the message's own")
+	}
+	delete(e.Headers, metadataScheduled)
 	return e
 }
 

@@ -92,6 +92,15 @@ func (o *Outbox) Publish(on testenv.Execer, key string, first, last int) {
 	testenv.Exec(o, on, PublishSQL, o.Topic, key, first, last)
 }
 
+// Schedule schedules the numbers from first to last, the last one first, and waits until they are released.
+func (o *Outbox) Schedule(key string, first, last int) {
+	o.Helper()
+	testenv.Exec(o, o.DB, `SELECT tailrace.schedule(NULL, now() + interval '1 hour', $1, 'thing', $2, 'Counted', to_jsonb(n))
+		FROM generate_series($4::integer, $3::integer, -1) AS n`, o.Topic, key, first, last)
+	testenv.Exec(o, o.DB, `UPDATE tailrace.scheduled_events SET due_at = now() + convert_from(payload, 'UTF8')::integer * interval '20 ms'`)
+	testenv.Until(o, o.DB, `SELECT NOT EXISTS (SELECT FROM tailrace.scheduled_events)`)
+}
+
 // Begin opens a transaction, which is rolled back if the test leaves it open.
 func (o *Outbox) Begin() *sql.Tx {
 	tx, err := o.DB.Begin()

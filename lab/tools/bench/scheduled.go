@@ -106,7 +106,11 @@ func lateness(s scheduler) runFunc {
 		due := func(n int) time.Time { return began.Add(notice + time.Duration(n)*time.Millisecond) }
 		err = inTurns(ctx, pacedWriters, w.Events, func(ctx context.Context, n int) error {
 			wait.Sleep(ctx, time.Until(due(n))-notice)
-			return s.schedule(ctx, t, w.event(n), due(n))
+			err := s.schedule(ctx, t, w.event(n), due(n))
+			if err == nil && time.Now().After(due(n)) {
+				return errors.New("the writers cannot schedule 1,000 events a second on this machine")
+			}
+			return err
 		})
 		if err != nil {
 			return nil, err

@@ -176,7 +176,8 @@ func (r *rig) awaitStream(ctx context.Context) error {
 // after the check.
 func (r *rig) awaitRest(ctx context.Context) error {
 	for _, d := range []*database{r.database, r.consuming} {
-		if err := r.awaitCount(ctx, d.db, "the "+d.name+"' outbox to empty", `SELECT count(*) FROM tailrace.outbox_events`); err != nil {
+		const unsent = `SELECT (SELECT count(*) FROM tailrace.outbox_events) + (SELECT count(*) FROM tailrace.scheduled_events)`
+		if err := r.awaitCount(ctx, d.db, "the "+d.name+"' outbox to empty", unsent); err != nil {
 			return err
 		}
 	}

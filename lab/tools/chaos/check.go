@@ -14,6 +14,11 @@ type history struct {
 	grown []string
 	// effects has the events that each handler applied, in that order.
 	effects map[string][]int64
+
+	timerMoves []timerMove
+	firings    []firing
+	// undone has the ids of the events whose entry into the outbox was lost on purpose.
+	undone map[string]bool
 }
 
 // record is an event as the broker holds it. A garbled one has the number -1.
@@ -38,6 +43,8 @@ type tally struct {
 	twice int
 	// stale counts the keys whose last record is not their newest event.
 	stale int
+	// early and afterCancel count scheduled events that were sent when they must not be.
+	early, afterCancel int
 	// examples has the first violation of each kind.
 	examples []string
 }
@@ -48,7 +55,9 @@ func (t *tally) note(counter *int, format string, args ...any) {
 	}
 }
 
-func (t tally) violations() int { return t.lost + t.phantom + t.reordered + t.twice + t.stale }
+func (t tally) violations() int {
+	return t.lost + t.phantom + t.reordered + t.twice + t.stale + t.early + t.afterCancel
+}
 
 // verdict is the checker's result.
 type verdict struct {
@@ -56,6 +65,9 @@ type verdict struct {
 	handlers map[string]tally
 	// echoes is for the events that the ordinary handler published.
 	echoes tally
+	// timers is for the scheduled events, of which stopped were cancelled or replaced.
+	timers  tally
+	stopped int
 	// repeats are further copies of a record, with its id.
 	repeats int
 	// moves counts the times that a key went on in another partition.
@@ -66,9 +78,11 @@ func (v verdict) total() (sum tally) {
 	add := func(t tally) {
 		sum.lost, sum.phantom = sum.lost+t.lost, sum.phantom+t.phantom
 		sum.reordered, sum.twice, sum.stale = sum.reordered+t.reordered, sum.twice+t.twice, sum.stale+t.stale
+		sum.early, sum.afterCancel = sum.early+t.early, sum.afterCancel+t.afterCancel
 	}
 	add(v.broker)
 	add(v.echoes)
+	add(v.timers)
 	for _, t := range v.handlers {
 		add(t)
 	}
@@ -134,6 +148,7 @@ func check(h history) verdict {
 	}
 	v.broker.audit(h.ledger, []string{topicBulk, topicShared}, written)
 	v.echoes.audit(h.ledger, reads[handlerOrdinary], echoed)
+	v.timers, v.stopped = checkTimers(h.timerMoves, h.firings, h.undone)
 	for handler, topics := range reads {
 		var t tally
 		t.audit(h.ledger, topics, h.effects[handler])
@@ -190,6 +205,8 @@ func judge(v verdict, sabotage string, unfinished error) error {
 		return errors.New("a promise was broken")
 	case v.broker.owed == 0:
 		return errors.New("no event was committed, so the run shows nothing")
+	case v.timers.owed == 0 || v.stopped == 0:
+		return errors.New("no scheduled event was due, or none was cancelled, so the run shows nothing of them")
 	}
 	return nil
 }

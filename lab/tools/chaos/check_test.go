@@ -28,6 +28,7 @@ func soundHistory() history {
 	h.put(topicShared, 0, 1, 3, 4)
 	h.put(topicBulk, 5)
 	h.put(topicEchoes, 4, 0, 1, 3)
+	soundTimers(&h)
 	return h
 }
 
@@ -129,11 +130,11 @@ func TestARecordMustAgreeWithItsKey(t *testing.T) {
 
 func TestBadFlagsAreRefusedByName(t *testing.T) {
 	for want, args := range map[string][]string{
-		"polling or cdc":                {"-source", "debezium"},
-		"cursor, leader-acks, no-dedup": {"-sabotage", "fire"},
-		"failover, restore":             {"-only", "deploy,flood"},
-		"above zero":                    {"-rate", "0"},
-		`"100" is not a flag`:           {"100"},
+		"polling or cdc": {"-source", "debezium"},
+		"cursor, leader-acks, no-dedup, unlocked-release": {"-sabotage", "fire"},
+		"failover, restore":   {"-only", "deploy,flood"},
+		"above zero":          {"-rate", "0"},
+		`"100" is not a flag`: {"100"},
 	} {
 		_, err := parseOptions(args, io.Discard)
 		require.ErrorContains(t, err, want)

@@ -65,7 +65,7 @@ func (r *rig) startDatabase(ctx context.Context, name, tables string) (_ *databa
 	r.onStop(func() { _ = db.Close() })
 	db.SetMaxIdleConns(0) // a crash would leave dead ones
 	d.db = sqlx.NewDb(db, "postgres")
-	if _, err := db.ExecContext(ctx, tables); err != nil {
+	if _, err := db.ExecContext(ctx, tables+";"+timerMovesTable); err != nil {
 		return nil, err
 	}
 	cfg.Logger = slog.New(slog.DiscardHandler)

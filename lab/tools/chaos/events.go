@@ -17,7 +17,7 @@ const (
 	aggregateType = "key"
 )
 
-var partitions = map[string]int32{topicBulk: 6, topicShared: 3, topicEchoes: 3}
+var partitions = map[string]int32{topicBulk: 6, topicShared: 3, topicEchoes: 3, topicTimers: 2, topicDeadlines: 2}
 
 // step is the payload of every event.
 type step struct {

@@ -3,8 +3,9 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
+
+	"github.com/lib/pq"
 )
 
 // maxGrowths keeps a long run's partitions few enough for its brokers.
@@ -48,5 +49,6 @@ func (r *rig) awaitSwitches(ctx context.Context) error {
 	for _, topic := range growing {
 		total += int(partitions[topic])
 	}
-	return r.awaitCount(ctx, r.db, "the new partitions to be used", fmt.Sprintf(`SELECT %d - sum(partitions) FROM tailrace.topics`, total))
+	return r.awaitCount(ctx, r.db, "the new partitions to be used",
+		`SELECT $1 - sum(partitions) FROM tailrace.topics WHERE topic = ANY ($2)`, total, pq.StringArray(growing))
 }

@@ -37,6 +37,11 @@ func addHandlers(a *app.App, version int, extra ...app.HandlerOption) {
 			if err := tx.Publish(ctx, stepsOn(topicEchoes, 0).New(s)); err != nil {
 				return err
 			}
+			if s.Key%keysPerGroup == 0 { // a hot key, whose next event comes in time to race the timer
+				if err := moveTimer(ctx, tx, topicDeadlines, s.key()); err != nil {
+					return err
+				}
+			}
 			return ordinary.apply(ctx, tx, s.N)
 		})
 	})

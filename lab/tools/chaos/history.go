@@ -16,11 +16,14 @@ import (
 )
 
 func (r *rig) readHistory(ctx context.Context) (h history, err error) {
-	h.ledger, h.grown = r.ledger.snapshot(), r.grown
+	h.ledger, h.grown, h.undone = r.ledger.snapshot(), r.grown, r.undone
+	if h.timerMoves, err = r.readTimerMoves(ctx); err != nil {
+		return h, err
+	}
 	if h.effects, err = readEffects(ctx, r.consuming.db, "0"); err != nil {
 		return h, fmt.Errorf("read the handlers' effects: %w", err)
 	}
-	if h.records, err = r.readBroker(ctx); err != nil {
+	if h.records, h.firings, err = r.readBroker(ctx); err != nil {
 		return h, fmt.Errorf("read the broker: %w", err)
 	}
 	h.records = withoutUndone(h.records, r.undone)
@@ -46,30 +49,34 @@ func readEffects(ctx context.Context, db *sqlx.DB, since string) (map[string][]i
 
 // readBroker reads every partition from its start to its end, with a client that
 // shares no code with Tailrace's.
-func (r *rig) readBroker(ctx context.Context) (records []record, err error) {
+func (r *rig) readBroker(ctx context.Context) (records []record, firings []firing, err error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*usualPatience)
 	defer cancel()
 	topics := slices.Collect(maps.Keys(partitions))
 	ends, err := r.cluster.ListEndOffsets(ctx, topics...)
 	if err := errors.Join(err, ends.Error()); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	var left int64 // nothing is compacted or expires, so every offset has a record
 	ends.Each(func(end kadm.ListedOffset) { left += end.Offset })
 
 	client, err := kgo.NewClient(kgo.SeedBrokers(r.kafka.Addrs()...), kgo.ConsumeTopics(topics...), kgo.DisableClientMetrics())
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	defer client.Close()
 	var all []*kgo.Record
 	for left > 0 {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		fetches.EachRecord(func(got *kgo.Record) {
-			if got.Offset < ends[got.Topic][got.Partition].Offset {
+			switch {
+			case got.Offset >= ends[got.Topic][got.Partition].Offset:
+			case got.Topic == topicTimers || got.Topic == topicDeadlines:
+				firings, left = append(firings, firingOf(recordOf(got).id, got.Value, got.Timestamp)), left-1
+			default:
 				all, left = append(all, got), left-1
 			}
 		})
@@ -77,7 +84,7 @@ func (r *rig) readBroker(ctx context.Context) (records []record, err error) {
 	for _, got := range inOrderOfSending(all) {
 		records = append(records, recordOf(got))
 	}
-	return records, nil
+	return records, firings, nil
 }
 
 // inOrderOfSending merges the partitions by their records' times, and keeps each

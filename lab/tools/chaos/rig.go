@@ -40,7 +40,7 @@ type rig struct {
 	ledger          ledger
 	applied         progress
 	injected        atomic.Int64
-	undone          map[string]bool // the ids of echoes whose commit was lost on purpose
+	undone          map[string]bool // the ids of events whose commit was lost on purpose
 	restAfter       time.Duration
 	replayed        int
 	grown           []string // a topic for each partition that was added

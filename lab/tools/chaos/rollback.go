@@ -63,14 +63,14 @@ func (r *rig) loseCommits(ctx context.Context, goBack func() error) error {
 	if err != nil {
 		return err
 	}
-	before, err := r.readEchoIDs(ctx)
+	before, err := r.readSentIDs(ctx)
 	if err != nil {
 		return err
 	}
 	if err := goBack(); err != nil {
 		return err
 	}
-	after, err := r.readEchoIDs(ctx)
+	after, err := r.readSentIDs(ctx)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func (r *rig) loseCommits(ctx context.Context, goBack func() error) error {
 		}
 	}
 	r.applied = newProgress()
-	r.say("the ordinary handler's last %d commits are lost", len(before)-len(after))
+	r.say("the commits of the ordinary handler's last %d events are lost", len(before)-len(after))
 	return nil
 }
 
@@ -105,10 +105,10 @@ func (r *rig) awaitOffsets(ctx context.Context) error {
 	})
 }
 
-// readEchoIDs returns the ids of the events that the consumers' database has committed.
-func (r *rig) readEchoIDs(ctx context.Context) (map[string]bool, error) {
+// readSentIDs returns the ids of the events that have entered the consumers' outbox.
+func (r *rig) readSentIDs(ctx context.Context) (map[string]bool, error) {
 	var ids []string
-	if err := r.consuming.db.SelectContext(ctx, &ids, `SELECT id FROM tailrace.events`); err != nil {
+	if err := r.consuming.db.SelectContext(ctx, &ids, `SELECT id FROM tailrace.events WHERE status <> 'SCHEDULED'`); err != nil {
 		return nil, fmt.Errorf("read the ids of the handler's events: %w", err)
 	}
 	set := make(map[string]bool, len(ids))

@@ -22,6 +22,7 @@ const (
 	sabotageCursor     = "cursor"
 	sabotageLeaderAcks = "leader-acks"
 	sabotageNoDedup    = "no-dedup"
+	sabotageUnlocked   = "unlocked-release"
 )
 
 // sabotage is a known mistake, put in on purpose to show that the checker finds it.
@@ -35,6 +36,7 @@ var sabotages = map[string]sabotage{
 	sabotageCursor:     {awaitLateCommits, skippedOnBroker},
 	sabotageLeaderAcks: {killLeaderAheadOfFollowers, skippedOnBroker},
 	sabotageNoDedup:    {killConsumers, func(v verdict) bool { return v.total().twice > 0 }},
+	sabotageUnlocked:   {releaseWithoutLocks, func(v verdict) bool { return v.timers.afterCancel > 0 }},
 }
 
 // skippedOnBroker does not count events that are only missing, since a slow run

@@ -140,6 +140,9 @@ func (w *writers) write(ctx context.Context, dice *rand.Rand, count int) error {
 		if err := publish(bounded, tx, first, entries); err != nil {
 			return err
 		}
+		if err := moveTimersOfGroup(bounded, tx, group); err != nil {
+			return err
+		}
 		if late {
 			wait.Sleep(bounded, time.Duration(dice.Int64N(int64(maxLateness))))
 		}
