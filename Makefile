@@ -2,7 +2,7 @@ BIN := $(CURDIR)/.cache/bin
 LINT_VERSION := 2.15.0
 
 # Every build tag in the repository, so that lint sees every file.
-TAGS := kafka,debezium,rabbitmq,interop,install
+TAGS := kafka,debezium,rabbitmq,interop,install,upgrade
 
 # Never from the cache, which knows nothing of the servers and would hide a flaky test.
 TEST := go test -count=1
@@ -14,7 +14,7 @@ TEST_TOOLS := go -C $(TOOLS) test -count=1
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
 KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./lab/servers)
 
-.PHONY: help demo test test-postgresql test-kafka test-debezium test-rabbitmq test-interop test-install fuzz chaos lint api api-record bench dist
+.PHONY: help demo test test-postgresql test-kafka test-debezium test-rabbitmq test-interop test-install test-upgrade fuzz chaos lint api api-record bench dist
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -57,6 +57,10 @@ test-interop: ## Run the NestJS and Spring examples against Tailrace on Apache K
 test-install: ## Install the CLI and the library outside the checkout, as a user would
 	@scripts/need postgresql
 	$(TEST_TOOLS) -tags install ./suites/install/...
+
+test-upgrade: ## Upgrade from the last release under load, and run its examples (SHORT=1: one roll, no Apache Kafka)
+	@scripts/need postgresql $(if $(SHORT_FLAG),,java maven)
+	TAILRACE_TEST_KAFKA=$(if $(SHORT_FLAG),,apache) $(TEST_TOOLS) -tags upgrade -parallel 4 -timeout 30m $(SHORT_FLAG) ./suites/lastrelease
 
 fuzz: ## Fuzz each parser in turn (FUZZTIME=1m for longer than 5s each)
 	@scripts/fuzz

@@ -33,7 +33,9 @@ func Example() {
 	}
 	defer publisher.Close()
 
-	f, err := forwarder.New(db, publisher, cfg)
+	f, err := forwarder.New(db, publisher, cfg, forwarder.WithObserver(func(s forwarder.Send) {
+		log.Printf("%s took %d events", s.Topic, len(s.Latencies))
+	}))
 	if err != nil {
 		log.Fatal(err)
 	}

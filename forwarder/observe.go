@@ -11,6 +11,15 @@ import (
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
+// Send is the outcome of one attempt to send a batch: its Topic, the Latencies from
+// publish to ack of the events that were acked, how many were Refused for good, and
+// the Err that kept the rest back.
+type Send = observe.Send
+
+// WithObserver has fn called after each send, for the metrics of a forwarder that runs
+// without an App. It is called from several goroutines, and the topic waits while it runs.
+func WithObserver(fn func(Send)) Option { return func(o *options) { o.observer = fn } }
+
 // observedSend is relay.send, with a span around it and the observer after it.
 func (t *term) observedSend(ctx context.Context, relay *relay, topic string, batch []*store.Event) ([]*broker.Record, error) {
 	ctx, span := t.spans.Send(ctx, spans.Work{Topic: topic, Count: len(batch), ID: batch[0].ID, Traces: func(yield func(string, string) bool) {
