@@ -34,6 +34,10 @@ var formats = template.FuncMap{
 	"payload": formatPayload,
 	"slowest": slowest,
 	"paused":  isPaused,
+	"level": levelTone,
+	"at": atTime,
+	"unlinked": unlinked,
+	"ago": func(now, t time.Time) string { return text.Roughly(max(now.Sub(t).Round(time.Second), time.Second)) },
 }
 
 func formatRate(perSecond float64) string {

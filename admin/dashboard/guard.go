@@ -66,7 +66,7 @@ func (h *Handler) guard(next http.Handler) http.Handler {
 			return
 		}
 		if h.cfg.Token != "" && !carriesToken(r, h.cfg.Token) {
-			w.Header().Set("WWW-Authenticate", `Basic realm="Tailrace", charset="UTF-8"`)
+			w.Header().Set("WWW-Authenticate", challenge(r))
 			plainRefusal(w, r, http.StatusUnauthorized, "sign in with your name and, as the password, TAILRACE_ADMIN_TOKEN; or send that as a bearer token")
 			return
 		}
@@ -90,6 +90,15 @@ func (h *Handler) checkHost(r *http.Request) error {
 		return fmt.Errorf("%q is not a name of this server: use localhost, or add it to TAILRACE_ADMIN_HOSTS", text.Clip(host, 255))
 	}
 	return nil
+}
+
+// challenge has a browser ask for the token, except where an open page's script has sent an
+// outdated one. A prompt from nowhere would hold that request, and pass for an outage.
+func challenge(r *http.Request) string {
+	if r.Header.Get("Tailrace-Refresh") != "" && r.Header.Get("Authorization") != "" {
+		return `Bearer realm="Tailrace", error="invalid_token"`
+	}
+	return `Basic realm="Tailrace", charset="UTF-8"`
 }
 
 func carriesToken(r *http.Request, token string) bool {

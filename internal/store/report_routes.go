@@ -30,3 +30,14 @@ func MovedRoutes() Query {
 		FROM {schema}.handler_routes r JOIN {schema}.handlers h ON h.id = r.handler_id JOIN {schema}.handlers first ON first.id = r.inbox_id
 		WHERE r.state = 'current' AND r.inbox_id <> r.handler_id ORDER BY 1, 2, 3`)
 }
+
+// HandlerRoutes lists what a handler's latest start took. The first release recorded only each topic's types.
+func HandlerRoutes(handler int32) Query {
+	return query(`
+		SELECT topic, event_type AS type, (SELECT name FROM {schema}.handlers WHERE id = inbox_id AND id <> handler_id) AS "from"
+		FROM {schema}.handler_routes WHERE handler_id = $1 AND state = 'current'
+		UNION ALL
+		SELECT topic, event_type, NULL FROM {schema}.handler_topics, unnest(coalesce(event_types, ARRAY[''])) AS event_type
+		WHERE handler_id = $1 AND NOT retired AND NOT EXISTS (SELECT FROM {schema}.handler_routes WHERE $1 IN (handler_id, inbox_id))
+		ORDER BY 1, 2`, handler)
+}
