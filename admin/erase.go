@@ -48,9 +48,9 @@ type Unreached struct {
 // Erase removes the payloads and headers of one aggregate's events in history,
 // and of its discarded messages. It leaves unsent events, parked messages and
 // dead letters whole: without its payload, each would later pass for a tombstone.
+// What arrives after the preview is left too, with a warning.
 func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (Erasure, error) {
-	change, err := change.tidy()
-	if err := cmp.Or(err, change.checkFinal("erase")); err != nil {
+	if err := change.checkFinal("erase"); err != nil {
 		return Erasure{}, err
 	}
 	if aggregate.ID == "" {
@@ -62,27 +62,31 @@ func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (
 	if err := a.checkSchema(ctx); err != nil {
 		return Erasure{}, err
 	}
+	p, err := a.newPlan(ctx, "erase", aggregate.String(), change)
+	if err != nil {
+		return Erasure{}, err
+	}
 	var e Erasure
 	survey, err := a.survey(ctx, aggregate, &e)
 	if err != nil {
 		return Erasure{}, err
 	}
-	if !survey.Known {
+	if !survey.Known && !p.confirmed {
 		return Erasure{}, cmp.Or(blameSpaces("aggregate's id", aggregate.ID), notFound("this database has nothing with %s: check the id; "+
 			"if its history has expired, archives and the broker may still have it", aggregate))
 	}
-	e.DryRun, e.Matched, e.Events, e.Messages = true, survey.Events+survey.Messages, survey.Events, survey.Messages
-	if change.DryRun {
-		return e, nil
+	if !p.confirmed {
+		// The preview has no rows, but the time of the survey and its two counts.
+		p.shown.targets = []target{{Seq: survey.At}, {Seq: int64(survey.Events)}, {Seq: int64(survey.Messages)}}
 	}
-	if e.Matched > 0 && change.Confirm != nil && !change.Confirm(e.Result) {
-		return e, ErrDeclined
+	if p.Warnings = e.Warnings; p.Repeated {
+		e.Result = p.Result
+	} else if e.Result, err = a.eraseInBatches(ctx, p, aggregate.erasure()); err != nil || e.DryRun {
+		return e, err
 	}
-	e.DryRun = false
-	if err := a.eraseInBatches(ctx, aggregate, change, &e.Result); err != nil {
-		return e, explain(err)
+	if survey, err = a.survey(ctx, aggregate, &e); survey.Events+survey.Messages > 0 {
+		e.Warnings = append(e.Warnings, fmt.Sprintf("what arrived after the preview keeps its payload (%d): erase again", survey.Events+survey.Messages))
 	}
-	_, err = a.survey(ctx, aggregate, &e)
 	return e, err
 }
 
@@ -110,27 +114,20 @@ func (g Aggregate) erasure() store.Erasure {
 	return store.Erasure{AggregateType: g.Type, AggregateID: g.ID}
 }
 
-func (a *Admin) eraseInBatches(ctx context.Context, aggregate Aggregate, change Change, result *Result) error {
-	for {
-		entry, err := a.store.Audit.Change(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
-			erased, err := a.store.History.Erase(ctx, tx, aggregate.erasure(), eraseBatch)
-			return store.AuditEntry{
-				Actor: change.Actor, Action: "erase", Target: aggregate.String(), Reason: change.Reason,
-				Changed: erased.Events + erased.Messages,
-			}, err
-		})
-		if err != nil {
-			return err
-		}
-		result.Changed += entry.Changed
-		if change.Progress != nil {
-			change.Progress(result.Changed, max(result.Changed, result.Matched))
-		}
-		// An aggregate that is still publishing must not keep this going for ever.
-		if entry.Changed == 0 || (entry.Changed < eraseBatch && result.Changed >= result.Matched) {
-			return nil
-		}
+func (a *Admin) eraseInBatches(ctx context.Context, p *plan, erasure store.Erasure) (Result, error) {
+	shown := p.shown.targets
+	if len(shown) != 3 {
+		return Result{}, errDamagedPreview
 	}
+	erasure.Until, p.Events, p.Messages = shown[0].Seq, int(shown[1].Seq), int(shown[2].Seq)
+	p.Matched = p.Events + p.Messages
+	return a.inParts(ctx, p, func(int) step {
+		return step{size: eraseBatch, apply: func(ctx context.Context, tx store.Tx) (effect, error) {
+			erased, err := a.store.History.Erase(ctx, tx, erasure, eraseBatch)
+			n := erased.Events + erased.Messages
+			return effect{changed: n, last: n < eraseBatch}, err
+		}}
+	})
 }
 
 func (u Unreached) warnings() (list []string) {

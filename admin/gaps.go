@@ -132,11 +132,11 @@ func handlerNamed(ctx context.Context, r *store.Report, name string) (handlerNam
 	if name == "" {
 		return handlerName{}, invalid("no handler is named: give one")
 	}
-	stuck, all, err := Filter{Handler: name}.resolve(ctx, r)
+	names, err := store.Rows[handlerName](ctx, r, store.HandlerNames())
 	if err != nil {
 		return handlerName{}, err
 	}
-	return all[slices.IndexFunc(all, func(h handlerName) bool { return h.ID == stuck.Handler && h.Latest })], nil
+	return handlerNames(names).find(name)
 }
 
 // storedPosition is a handler's position in one partition.

@@ -2,29 +2,13 @@ package admin
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"regexp"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/tailrace-go/tailrace/internal/store"
-	"github.com/tailrace-go/tailrace/internal/text"
 )
-
-const maxGroups = 100
-
-var groupID = regexp.MustCompile(`^[0-9a-f]{10}$`)
-
-// itemRow is an Item with its place in a list. An event has handler 0.
-type itemRow struct {
-	Detail
-	HandlerID     int32           `json:"handler_id"`
-	Seq           int64           `json:"seq"`
-	RawKey        []byte          `json:"raw_key"`
-	StoredHeaders json.RawMessage `json:"stored_headers"`
-}
 
 // List returns the failed events and dead letters that fit the filter: the events
 // first, then each handler's messages, the oldest first.
@@ -33,49 +17,84 @@ func (a *Admin) List(ctx context.Context, filter Filter, page Page) (List, error
 	if err != nil {
 		return List{}, err
 	}
-	if page, err = page.tidy(); err != nil {
+	pages, err := newPager(page)
+	if err != nil {
 		return List{}, err
 	}
-	var after itemRow
-	if _, err := fmt.Sscanf(page.After+"\n", "%d-%d\n", &after.HandlerID, &after.Seq); err != nil && page.After != "" {
-		return List{}, page.unknown()
-	}
-	list := List{Items: []Item{}}
+	var list List
+	groups, topics := grouping{}, map[string]bool{}
 	err = a.report(ctx, store.Timeout, func(ctx context.Context, r *store.Report) error {
-		stuck, _, err := filter.resolve(ctx, r)
+		chosen, err := filter.resolve(ctx, r)
 		if err != nil {
 			return err
 		}
-		if list.Groups, list.Total, err = readGroups(ctx, r, stuck); err != nil {
-			return err
-		}
-		if list.Total == 0 {
-			return filter.blameSpaces()
-		}
-		rows, err := store.Rows[itemRow](ctx, r, stuck.Items(after.HandlerID, after.Seq, page.Limit+1))
-		if len(rows) > page.Limit {
-			rows = rows[:page.Limit]
-			list.Next = fmt.Sprintf("%d-%d", rows[page.Limit-1].HandlerID, rows[page.Limit-1].Seq)
-		}
-		for _, row := range rows {
-			row.Key = keyText(row.RawKey)
-			list.Items = append(list.Items, row.Item)
-		}
-		return err
+		list.Handlers = chosen.handlers.current()
+		return chosen.each(ctx, r, func(item stuckItem) {
+			list.Total++
+			topics[item.Topic] = true
+			groups.addItem(item.Item)
+			pages.add(item)
+		})
 	})
-	return list, err
+	if err != nil {
+		return List{}, err
+	}
+	list.Groups, list.TotalGroups, list.Topics = groups.largest(), len(groups), slices.Sorted(maps.Keys(topics))
+	pages.fill(&list)
+	if list.Total == 0 {
+		return list, blameSpaces("key", filter.Key)
+	}
+	return list, nil
 }
 
-func readGroups(ctx context.Context, r *store.Report, stuck store.Stuck) (groups []Group, total int, err error) {
-	rows, err := store.Rows[struct {
-		Group
-		Total int
-	}](ctx, r, stuck.Groups(maxGroups))
-	groups = make([]Group, len(rows))
-	for i, row := range rows {
-		groups[i], total = row.Group, row.Total
+// pager keeps one page of a stream of items.
+type pager struct {
+	Page
+	cursor  target
+	items   []stuckItem
+	skipped int
+}
+
+func newPager(page Page) (*pager, error) {
+	page, err := page.tidy()
+	if err != nil {
+		return nil, err
 	}
-	return groups, total, err
+	p := &pager{Page: page}
+	if _, err := fmt.Sscanf(page.cursor()+"\n", "%d-%d\n", &p.cursor.Handler, &p.cursor.Seq); err != nil && page.cursor() != "" {
+		return nil, page.unknown()
+	}
+	return p, nil
+}
+
+func (p *pager) add(item stuckItem) {
+	order := item.target.compare(p.cursor)
+	switch {
+	case p.After != "" && order <= 0:
+		p.skipped++
+	case len(p.items) < p.Limit: // going back, this also fills up the first page
+		p.items = append(p.items, item)
+	case p.Before != "" && order < 0:
+		p.items = append(p.items[1:], item)
+		p.skipped++
+	}
+}
+
+func (p *pager) fill(list *List) {
+	list.Items, list.Skipped = make([]Item, len(p.items)), p.skipped
+	for i, item := range p.items {
+		list.Items[i] = item.Item
+	}
+	first := target{Handler: p.cursor.Handler, Seq: p.cursor.Seq + 1} // for a page whose items have all gone
+	if len(p.items) > 0 {
+		first = p.items[0].target
+	}
+	if p.skipped > 0 {
+		list.Previous = first.cursor()
+	}
+	if p.skipped+len(p.items) < list.Total {
+		list.Next = p.items[len(p.items)-1].target.cursor()
+	}
 }
 
 type handlerName struct {
@@ -84,102 +103,90 @@ type handlerName struct {
 	Latest, Retired bool
 }
 
-// resolve turns f into the store's terms, and also returns the known handlers.
-func (f Filter) resolve(ctx context.Context, r *store.Report) (store.Stuck, []handlerName, error) {
-	stuck := store.Stuck{
-		States: []string{string(StateFailed), string(StateDead)},
-		IDs:    spellings(f.IDs), Topic: f.Topic, Key: f.Key, Error: f.Error, Group: f.Group, Since: f.Since, Until: f.Until,
-	}
-	if f.State != "" {
-		stuck.States = []string{string(f.State)}
-	}
-	handlers, err := store.Rows[handlerName](ctx, r, store.HandlerNames())
-	if err != nil || f.Handler == "" {
-		return stuck, handlers, err
-	}
-	var known []string
-	for _, h := range handlers {
-		if h.Name == f.Handler {
-			stuck.Handler = h.ID
-			return stuck, handlers, nil
-		}
+// handlerNames is every name that a handler has had.
+type handlerNames []handlerName
+
+func (names handlerNames) current() (current []string) {
+	for _, h := range names {
 		if h.Latest {
-			known = append(known, h.Name)
+			current = append(current, h.Name)
 		}
 	}
-	if len(known) == 0 {
-		return stuck, nil, notFound("there is no handler %q: none has run on this database", f.Handler)
-	}
-	return stuck, nil, notFound("there is no handler %q: use one of %s", f.Handler, strings.Join(known, ", "))
+	return current
 }
 
-// Show returns in full the failed event with an id, or the message with that id
-// once for each handler that has it dead, parked or held.
-func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
-	ids, err := tidyIDs([]string{id})
-	if err != nil {
-		return Details{}, err
+func (names handlerNames) byID(id int32) handlerName {
+	if i := slices.IndexFunc(names, func(h handlerName) bool { return h.ID == id && h.Latest }); i >= 0 {
+		return names[i]
 	}
-	stuck := store.Stuck{IDs: spellings(ids)}
-	for _, state := range stuckStates {
-		stuck.States = append(stuck.States, string(state))
-	}
-	rows, err := ask[itemRow](ctx, a, store.Timeout, stuck.Details())
-	if err != nil {
-		return Details{}, err
-	}
-	if len(rows) == 0 {
-		return Details{}, a.notStuck(ctx, ids[0], "is no failed event or unresolved message")
-	}
-	details := make([]Detail, len(rows))
-	for i, row := range rows {
-		row.Key = keyText(row.RawKey)
-		if err := (*store.Headers)(&row.Headers).Scan([]byte(row.StoredHeaders)); err != nil {
-			return Details{}, err
-		}
-		details[i] = row.Detail
-	}
-	return Details{details}, nil
+	return handlerName{}
 }
 
-// notStuck is the error for an id that was not among the stuck. It says where
-// the id is instead.
-func (a *Admin) notStuck(ctx context.Context, id, verdict string) error {
-	trace, err := a.Trace(ctx, id)
-	if errors.Is(err, ErrNotFound) && groupID.MatchString(id) {
-		return notFound("no event or message has the id %s, which looks like a group's: choose a group with --group %[1]s", id)
+// find takes any name that a handler has had, and returns the present one.
+func (names handlerNames) find(name string) (handlerName, error) {
+	switch i := slices.IndexFunc(names, func(h handlerName) bool { return h.Name == name }); {
+	case i >= 0:
+		return names.byID(names[i].ID), nil
+	case len(names) == 0:
+		return handlerName{}, notFound("there is no handler %q: none has run on this database", name)
 	}
-	if err != nil {
-		return err
-	}
-	word := text.ShellWord(id)
-	e := findEvent(trace.Roots, spellings([]string{id}))
-	if e == nil {
-		return notFound("%q is the id of an aggregate, not of an event: see its events with: tailrace trace %s", id, word)
-	}
-	facts, next := []string{"the event is " + string(e.State)}, "see: tailrace trace "+word
-	if e.HeldBehind != "" {
-		next = "it follows once you replay or discard " + e.HeldBehind
-	}
-	for _, d := range e.Deliveries {
-		facts = append(facts, fmt.Sprintf("%s: %s", d.Handler, strings.ReplaceAll(string(d.State), "_", " ")))
-		if d.State == StateParked {
-			next = "to act on a message that is still being retried, add --state parked"
-		} else if d.HeldBehind != "" {
-			next = "it follows once " + d.HeldBehind + " is applied or discarded"
-		}
-	}
-	return notFound("%q %s (%s): %s", id, verdict, strings.Join(facts, "; "), next)
+	return handlerName{}, notFound("there is no handler %q: use one of %s", name, strings.Join(names.current(), ", "))
 }
 
-func findEvent(events []*TraceEvent, ids []string) *TraceEvent {
-	for _, e := range events {
-		if slices.Contains(ids, e.ID) {
-			return e
-		}
-		if found := findEvent(e.Effects, ids); found != nil {
-			return found
-		}
+// selection is a filter, split into what the database checks and what is checked here.
+type selection struct {
+	store.Stuck
+	terms    []string
+	group    string
+	handlers handlerNames
+}
+
+func (f Filter) resolve(ctx context.Context, r *store.Report) (s selection, err error) {
+	s.Stuck = store.Stuck{
+		States: []string{string(StateFailed), string(StateDead)},
+		IDs:    spellings(f.IDs), Topic: f.Topic, Key: f.Key, Since: f.Since, Until: f.Until,
 	}
-	return nil
+	if s.terms, s.group = searchTerms(fold(f.Error)), f.Group; f.State != "" {
+		s.States = []string{string(f.State)}
+	}
+	if s.handlers, err = store.Rows[handlerName](ctx, r, store.HandlerNames()); err != nil || f.Handler == "" {
+		return s, err
+	}
+	handler, err := s.handlers.find(f.Handler)
+	s.Handler = handler.ID
+	return s, err
+}
+
+// stuckItem is an Item with its place in a list.
+type stuckItem struct {
+	Item
+	target target
+}
+
+func (s selection) each(ctx context.Context, r *store.Report, visit func(stuckItem)) error {
+	return r.EachStuck(ctx, s.Stuck, func(row store.StuckRow) {
+		if len(s.terms) > 0 {
+			folded := fold(row.Error)
+			if slices.ContainsFunc(s.terms, func(term string) bool { return !hasTerm(folded, term) }) {
+				return
+			}
+		}
+		if item := s.handlers.item(row); s.group == "" || s.group == item.Group {
+			visit(item)
+		}
+	})
+}
+
+func (names handlerNames) item(row store.StuckRow) stuckItem {
+	item := Item{
+		ID: row.ID, State: State(row.State), Topic: row.Topic, Handler: names.byID(row.Owner).Name, Key: keyText(row.Key), Type: row.Type,
+		At: row.FailedAt, Attempts: row.Attempts, Error: row.Error, NextAttemptAt: row.NextAttemptAt,
+	}
+	item.Group = item.groupFor(row.Owner)
+	version := row.WrittenIn
+	if item.State == StateParked || item.State == StateHeld {
+		// Each attempt writes to its row. It is what was shown while it fails in the same way.
+		version = versionOf(item.Group)
+	}
+	return stuckItem{item, target{Handler: row.Handler, Seq: row.Seq, ID: row.ID, Version: version}}
 }

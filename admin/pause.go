@@ -87,89 +87,96 @@ func (a *Admin) Pause(ctx context.Context, handler string, d time.Duration, chan
 		return Result{}, invalid("a pause cannot last %s: give a positive time, or none to pause until it is resumed", d)
 	}
 	if strings.TrimSpace(change.Reason) == "" && !change.DryRun {
-		return Result{}, invalid("a pause needs a reason, for whoever finds the handler paused: give one with --reason")
+		return Result{}, withCommand(invalid("a pause needs a reason, for whoever finds the handler paused"), "give one with --reason")
 	}
-	h, blocks, err := a.findBlocks(ctx, handler)
+	c, err := a.planControl(ctx, "pause", handler, change)
 	if err != nil {
 		return Result{}, err
 	}
-	preview, lasts := Result{Matched: 1}, ""
-	if h.Retired {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf("handler %s no longer runs, so the pause applies only if it comes back", h.Name))
+	if c.Repeated {
+		return c.Result, nil
 	}
-	if len(blocks) > 0 && blocks[0].Kind == BlockPause {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf("this replaces a pause: handler %s was %s", h.Name, blocks[0]))
+	if c.Matched = 1; c.handler.Retired {
+		c.warn("handler %s no longer runs, so the pause applies only if it comes back", c.handler.Name)
+	}
+	if len(c.blocks) > 0 && c.blocks[0].Kind == BlockPause {
+		c.warn("this replaces a pause: handler %s was %s", c.handler.Name, c.blocks[0])
 	}
 	if d > 0 {
-		lasts = text.FormatDuration(d)
+		c.asked += " " + describe("for", text.FormatDuration(d))
 	}
-	return a.control(ctx, preview, change, "pause", describe("handler", h.Name, "for", lasts), func(ctx context.Context, tx store.Tx, c Change) (int64, error) {
-		return a.store.Controls.Pause(ctx, tx, h.ID, d, c.Actor, c.Reason)
+	return a.control(ctx, c, func(ctx context.Context, tx store.Tx) (int64, error) {
+		return a.store.Controls.Pause(ctx, tx, c.handler.ID, d, c.change.Actor, c.change.Reason)
 	})
 }
 
 // Resume ends a handler's pause, and one that its own error asked for. If it has
 // neither, nothing is changed. An open breaker stays open until a call succeeds.
 func (a *Admin) Resume(ctx context.Context, handler string, change Change) (Result, error) {
-	h, blocks, err := a.findBlocks(ctx, handler)
+	c, err := a.planControl(ctx, "resume", handler, change)
 	if err != nil {
 		return Result{}, err
 	}
-	var preview Result
-	for _, b := range blocks {
+	if c.Repeated {
+		return c.Result, nil
+	}
+	for _, b := range c.blocks {
 		if b.Kind == BlockBreaker {
-			preview.Warnings = append(preview.Warnings, fmt.Sprintf("handler %s is still %s", h.Name, b))
+			c.warn("handler %s is still %s", c.handler.Name, b)
 		} else {
-			preview.Matched = 1
+			c.Matched = 1
 		}
 	}
-	return a.control(ctx, preview, change, "resume", describe("handler", h.Name), func(ctx context.Context, tx store.Tx, _ Change) (int64, error) {
-		return a.store.Controls.Resume(ctx, tx, h.ID)
+	return a.control(ctx, c, func(ctx context.Context, tx store.Tx) (int64, error) {
+		return a.store.Controls.Resume(ctx, tx, c.handler.ID)
 	})
 }
 
-// findBlocks takes any name that a handler has had, and returns its present one.
-func (a *Admin) findBlocks(ctx context.Context, name string) (h handlerName, blocks []Block, err error) {
-	if name = strings.TrimSpace(name); name == "" {
-		return h, nil, invalid(`no handler is named: give one of those that "tailrace status" lists`)
-	}
-	if err := checkText("handler", name); err != nil {
-		return h, nil, err
-	}
+// controlPlan is a change to one handler. Its one target has the version of the operator's pause.
+type controlPlan struct {
+	*plan
+	handler handlerName
+	blocks  []Block
+}
+
+// planControl takes any name that a handler has had.
+func (a *Admin) planControl(ctx context.Context, action, name string, change Change) (c controlPlan, err error) {
+	var pause struct{ Version string }
 	err = a.report(ctx, store.Timeout, func(ctx context.Context, r *store.Report) error {
-		stuck, names, err := Filter{Handler: name}.resolve(ctx, r)
-		if err != nil {
+		if c.handler, err = handlerNamed(ctx, r, name); err != nil {
 			return err
 		}
-		h = names[slices.IndexFunc(names, func(n handlerName) bool { return n.ID == stuck.Handler && n.Latest })]
+		if pause, err = store.Row[struct{ Version string }](ctx, r, store.PauseVersion(c.handler.ID)); err != nil {
+			return err
+		}
 		all, err := readBlocks(ctx, r)
-		blocks = all[h.Name]
+		c.blocks = all[c.handler.Name]
 		return err
 	})
-	return h, blocks, err
+	if err != nil {
+		return c, err
+	}
+	if c.plan, err = a.newPlan(ctx, action, describe("handler", c.handler.Name), change); err != nil {
+		return c, err
+	}
+	if c.confirmed {
+		c.Matched = 1
+	} else {
+		c.shown.targets = []target{{Handler: c.handler.ID, Version: versionOf(pause.Version)}}
+	}
+	return c, nil
 }
 
-// control makes a change to one handler, with its entry in the audit log.
-func (a *Admin) control(ctx context.Context, result Result, change Change, action, target string,
-	apply func(context.Context, store.Tx, Change) (int64, error),
-) (Result, error) {
-	change, err := change.tidy()
-	if err != nil {
-		return Result{}, err
-	}
-	if result.DryRun = true; change.DryRun {
-		return result, nil
-	}
-	if result.Matched > 0 && change.Confirm != nil && !change.Confirm(result) {
-		return result, ErrDeclined
-	}
-	entry, err := a.store.Audit.Change(ctx, func(ctx context.Context, tx store.Tx) (store.AuditEntry, error) {
-		n, err := apply(ctx, tx, change)
-		return store.AuditEntry{Actor: change.Actor, Action: action, Target: target, Reason: change.Reason, Changed: int(n)}, err
+// control makes the change, unless somebody has paused or resumed the handler since it was shown.
+func (a *Admin) control(ctx context.Context, c controlPlan, apply func(context.Context, store.Tx) (int64, error)) (Result, error) {
+	return a.inParts(ctx, c.plan, func(int) step {
+		return step{c.handler.ID, 1, func(ctx context.Context, tx store.Tx) (effect, error) {
+			version, err := a.store.Controls.PauseVersion(ctx, tx, c.handler.ID)
+			if err != nil || !slices.Contains(c.shown.targets, target{Handler: c.handler.ID, Version: versionOf(version)}) {
+				return effect{last: true}, err
+			}
+			n, err := apply(ctx, tx)
+			return effect{changed: int(n), last: true}, err
+		}}
 	})
-	if err != nil {
-		return Result{}, explain(err)
-	}
-	result.DryRun, result.Changed = false, entry.Changed
-	return result, nil
 }

@@ -68,7 +68,8 @@ type Filter struct {
 	Handler string `json:"handler,omitempty"`
 	// Key is an aggregate's id or a message's key, to the letter, spaces included.
 	Key string `json:"key,omitempty"`
-	// Error is a part of the latest error, in any letter case.
+	// Error is words that the latest error has, in any order and letter case. A word may be a
+	// part of a longer one, but a number must be whole. Double quotes keep a phrase together.
 	Error string `json:"error,omitempty"`
 	// Group is the ID of a [Group].
 	Group string `json:"group,omitempty"`
@@ -96,11 +97,7 @@ func (f Filter) tidy() (_ Filter, err error) {
 	f.State, f.Group = f.State.tidy(), strings.ToLower(f.Group)
 	f.IDs, err = tidyIDs(f.IDs)
 	return f, cmp.Or(err, tidyText("topic", &f.Topic), tidyText("handler", &f.Handler), checkText("key", f.Key),
-		checkText("error", f.Error), tidyText("group", &f.Group), checkPeriod(f.Since, f.Until))
-}
-
-func (f Filter) blameSpaces() error {
-	return cmp.Or(blameSpaces("key", f.Key), blameSpaces("error", f.Error))
+		checkSearch("error", f.Error), tidyText("group", &f.Group), checkPeriod(f.Since, f.Until))
 }
 
 // HistoryFilter chooses among the events in history. All the fields that are set
@@ -131,8 +128,10 @@ func (f HistoryFilter) tidy() (_ HistoryFilter, err error) {
 
 // Page asks for a part of a list.
 type Page struct {
-	// After is the Next of the previous page, or "" for the first.
-	After string `json:"after,omitempty"`
+	// After is the Next of the page before, and Before the Previous of the page after.
+	// With neither, it is the first page.
+	After  string `json:"after,omitempty"`
+	Before string `json:"before,omitempty"`
 	// Limit is 50 if unset, and at most 1,000.
 	Limit int `json:"limit,omitempty"`
 }
@@ -141,58 +140,16 @@ func (p Page) tidy() (Page, error) {
 	if p.Limit < 0 || p.Limit > maxPage {
 		return p, invalid("a page cannot have %d entries: give a limit from 1 to %d", p.Limit, maxPage)
 	}
-	return Page{After: strings.TrimSpace(p.After), Limit: cmp.Or(p.Limit, defaultPage)}, nil
+	if p.After != "" && p.Before != "" {
+		return p, invalid("a page cannot have both after and before: give one")
+	}
+	return Page{After: strings.TrimSpace(p.After), Before: strings.TrimSpace(p.Before), Limit: cmp.Or(p.Limit, defaultPage)}, nil
 }
+
+func (p Page) cursor() string { return cmp.Or(p.After, p.Before) }
 
 func (p Page) unknown() error {
-	return invalid("there is no page after %q: pass what the previous page gave as next", text.Clip(p.After, 40))
-}
-
-// Change says who makes a change, why and how.
-type Change struct {
-	// Actor is who asks, for the audit log. It is required.
-	Actor string `json:"actor"`
-	// Reason is why. A pause requires it, as do a discard and an erase, which cannot be undone.
-	Reason string `json:"reason,omitempty"`
-	// DryRun reports what would be changed, and changes nothing.
-	DryRun bool `json:"dry_run,omitempty"`
-	// Confirm, if set, sees the result of a dry run and says whether to go on.
-	// What comes to match after that is left alone.
-	Confirm func(Result) bool `json:"-"`
-	// Progress, if set, is called after each transaction.
-	Progress func(done, total int) `json:"-"`
-}
-
-func (c Change) tidy() (Change, error) {
-	if c.Actor = strings.TrimSpace(c.Actor); c.Actor == "" {
-		return c, invalid("the change has no actor: say who makes it, for the audit log")
-	}
-	c.Reason = strings.TrimSpace(c.Reason)
-	return c, cmp.Or(checkText("actor", c.Actor), checkText("reason", c.Reason))
-}
-
-// checkFinal is for a change that cannot be undone.
-func (c Change) checkFinal(action string) error {
-	if strings.TrimSpace(c.Reason) == "" && !c.DryRun {
-		return invalid("%s cannot be undone, so it needs a reason for the audit log: give one with --reason", action)
-	}
-	return nil
-}
-
-// Result is what a change did. With an error, it is what was done before that.
-type Result struct {
-	DryRun bool `json:"dry_run"`
-	// Matched is the sum of Events and Messages, or 1 for a change to a handler or a topic.
-	Matched  int `json:"matched"`
-	Events   int `json:"events"`
-	Messages int `json:"messages"`
-	// Changed is less than Matched if some had moved on in the meantime, or were being tried.
-	Changed int `json:"changed"`
-	// Groups sums up what a replay or a discard matched.
-	Groups   []Group  `json:"groups,omitempty"`
-	Warnings []string `json:"warnings,omitempty"`
-	// Moves are those of a seek or a rebuild. Matched and Changed then count partitions.
-	Moves []Move `json:"moves,omitempty"`
+	return invalid("there is no page at %q: pass what another page gave as next or previous", text.Clip(p.cursor(), 40))
 }
 
 // tidyText trims a value. One of spaces alone is refused, since to drop it would

@@ -13,7 +13,7 @@ import (
 	"github.com/tailrace-go/tailrace/migrations"
 )
 
-func TestSpacesAtTheEndsOfAKeyOrAnErrorAreAPartOfIt(t *testing.T) {
+func TestSpacesAtTheEndsOfAKeyAreAPartOfIt(t *testing.T) {
 	r := newRig(t)
 	r.deadLetters("stock", 4, "code 5%s")
 	r.exec(`UPDATE tailrace.inbox SET key = (ARRAY['a', 'a ', ' ', 'b'])[seq]::bytea`)
@@ -26,12 +26,15 @@ func TestSpacesAtTheEndsOfAKeyOrAnErrorAreAPartOfIt(t *testing.T) {
 	}
 	_, err := r.Resend(r.ctx, admin.HistoryFilter{Key: "a "}, onCall)
 	require.NoError(t, err)
-	for _, filter := range []admin.Filter{{Key: "a "}, {Key: "b\r\n"}, {Error: "code 5 "}} {
+	for _, filter := range []admin.Filter{{Key: "a "}, {Key: "b\r\n"}} {
 		_, err = r.Discard(r.ctx, filter, onCall)
 		require.ErrorContains(t, err, "spaces at its ends", "%s", filter)
 		_, err = r.List(r.ctx, filter, admin.Page{})
 		require.ErrorIs(t, err, admin.ErrNotFound)
 	}
+	result, err := r.Discard(r.ctx, admin.Filter{Error: "code 5 "}, onCall)
+	require.NoError(t, err)
+	require.Zero(t, result.Matched, "5 is not 51")
 	_, err = r.Resend(r.ctx, admin.HistoryFilter{Key: " a"}, onCall)
 	require.ErrorContains(t, err, "spaces at its ends")
 
@@ -94,12 +97,15 @@ func FuzzRequests(f *testing.F) {
 		}
 		list, err := r.List(r.ctx, filter, admin.Page{})
 		if list.Total > 0 && term != "" {
-			require.Contains(t, "m-1 dead orders stock k-1 bug 1 "+list.Groups[0].ID, folded(term), "%s matches", filter)
-			require.True(t, folded(term) != "" || filter.Error == term, "%s matches", filter)
+			words := strings.Fields(strings.ReplaceAll(folded(term), `"`, " "))
+			require.NotEmpty(t, words, "%s matches", filter)
+			for _, word := range words {
+				require.Contains(t, "m-1 dead orders stock k-1 bug 1 "+list.Groups[0].ID, word, "%s matches", filter)
+			}
 		}
 		for _, err := range []error{
 			err, errorOf(r.List(r.ctx, admin.Filter{}, admin.Page{After: after})), errorOf(r.Audit(r.ctx, admin.Page{After: after})),
-			errorOf(r.Show(r.ctx, term)),
+			errorOf(r.Show(r.ctx, term)), errorOf(r.SearchAudit(r.ctx, term, admin.Page{Before: after})), errorOf(r.Outcome(r.ctx, term, admin.Page{After: after})),
 			errorOf(r.Resend(r.ctx, admin.HistoryFilter{Key: term, Since: filter.Since}, admin.Change{Actor: after, DryRun: true})),
 		} {
 			if err != nil && !errors.Is(err, admin.ErrNotFound) {
@@ -109,4 +115,4 @@ func FuzzRequests(f *testing.F) {
 	})
 }
 
-func folded(term string) string { return strings.ToLower(strings.TrimSpace(term)) }
+func folded(term string) string { return strings.ToLower(strings.ToUpper(term)) }

@@ -24,18 +24,22 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 	if err != nil {
 		return Result{}, err
 	}
-	if change, err = change.tidy(); err != nil {
-		return Result{}, err
-	}
 	if filter.String() == "" {
 		return Result{}, invalid("nothing says what to resend: give an id, a topic, a key or a time")
 	}
-	p := &resendPlan{plan: plan{action: "resend", asked: filter.String()}, byID: len(filter.IDs) > 0}
+	planned, err := a.newPlan(ctx, "resend", filter.String(), change)
+	if err != nil {
+		return Result{}, err
+	}
+	if planned.Repeated {
+		return planned.Result, nil
+	}
+	p := &resendPlan{plan: planned, byID: len(filter.IDs) > 0}
 	if err := a.planResend(ctx, p, filter); err != nil {
 		return Result{}, err
 	}
 	watch, overtaken := a.store.History.WatchKeys(p.made, p.keys), map[string]bool{}
-	result, err := a.carryOut(ctx, p.plan, change, func(ctx context.Context, tx store.Tx, chunk []target) ([]string, error) {
+	result, err := a.carryOut(ctx, p.plan, func(ctx context.Context, tx store.Tx, chunk []target) (effect, error) {
 		var keys []store.TopicKey
 		for _, t := range chunk {
 			if key, guarded := p.keyOf[t.ID]; guarded {
@@ -44,7 +48,7 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 		}
 		if len(keys) > 0 {
 			if err := watch.Lock(ctx, tx, keys); err != nil {
-				return nil, err
+				return effect{}, err
 			}
 		}
 		ids, seqs := columns(slices.DeleteFunc(slices.Clone(chunk), func(t target) bool {
@@ -53,28 +57,33 @@ func (a *Admin) Resend(ctx context.Context, filter HistoryFilter, change Change)
 			}
 			return overtaken[t.ID]
 		}))
-		return a.store.History.Resend(ctx, tx, ids, seqs, !p.byID)
+		copied, err := a.store.History.Resend(ctx, tx, ids, seqs, !p.byID)
+		return effect{ids: copied, groups: p.byTopic(copied)}, err
 	})
 	if len(overtaken) > 0 {
 		result.Warnings = append(result.Warnings, fmt.Sprintf("events left out because their key got a newer one meanwhile, "+
 			"and their topic is or may be compacted: %d", len(overtaken)))
 	}
+	if err == nil && result.Changed > 0 {
+		ids, _ := columns(p.targets)
+		result.Warnings = append(result.Warnings, a.obstacles(ctx, p.byTopic(ids).all())...)
+	}
 	return result, err
 }
 
 // whenOutboxIsFree repeats a change that could not get its lock, with pauses in which publishers go on.
-func whenOutboxIsFree(ctx context.Context, change func() (store.AuditEntry, error)) (store.AuditEntry, error) {
+func whenOutboxIsFree(ctx context.Context, change func() error) error {
 	const attempts = 60
 	for attempt := 1; ; attempt++ {
-		entry, err := change()
+		err := change()
 		if !errors.Is(err, store.ErrOutboxBusy) {
-			return entry, err
+			return err
 		}
 		if attempt == attempts {
-			return entry, fmt.Errorf("%w, and may hold a newer value for a compacted topic: run this again when it has ended", err)
+			return fmt.Errorf("%w, and may hold a newer value for a compacted topic: run this again when it has ended", err)
 		}
 		if !wait.Sleep(ctx, wait.Backoff(100*time.Millisecond, time.Second, attempt)) {
-			return entry, ctx.Err()
+			return ctx.Err()
 		}
 	}
 }
@@ -91,7 +100,7 @@ type historyRow struct {
 }
 
 type resendPlan struct {
-	plan
+	*plan
 	byID   bool
 	rows   []historyRow
 	made   time.Time // by the database's clock
@@ -99,10 +108,16 @@ type resendPlan struct {
 	// keys are those on which a copy could replace a newer value. keyOf leads to them from an id.
 	keys  []store.TopicKey
 	keyOf map[string]store.TopicKey
+	// topicOf leads from each id to its topic.
+	topicOf map[string]string
 }
 
-func (p *resendPlan) warn(format string, args ...any) {
-	p.Warnings = append(p.Warnings, fmt.Sprintf(format, args...))
+func (p *resendPlan) byTopic(ids []string) grouping {
+	groups := grouping{}
+	for _, id := range ids {
+		groups.add(Group{ID: p.topicOf[id], State: StatePublished, Topic: p.topicOf[id], Count: 1})
+	}
+	return groups
 }
 
 func (a *Admin) planResend(ctx context.Context, p *resendPlan, filter HistoryFilter) error {
@@ -119,10 +134,10 @@ func (a *Admin) planResend(ctx context.Context, p *resendPlan, filter HistoryFil
 	if err != nil {
 		return err
 	}
-	if id := firstUnmatched(filter.IDs, p.chosen()); id != "" {
+	if id := firstUnmatched(filter.IDs, p.chosen()); id != "" && !p.confirmed {
 		return a.notStuck(ctx, id, "is not among the events that were chosen from history")
 	}
-	if err := p.leaveOutErased(filter.SkipErased); err != nil {
+	if err := p.leaveOutErased(filter.SkipErased || p.confirmed); err != nil {
 		return err
 	}
 	// Between the two reports, so that no snapshot waits for Kafka.
@@ -132,15 +147,15 @@ func (a *Admin) planResend(ctx context.Context, p *resendPlan, filter HistoryFil
 	if err := a.report(ctx, bulkTimeout, p.keepLatestLast); err != nil {
 		return err
 	}
-	p.targets, p.keyOf = p.chosen(), map[string]store.TopicKey{}
+	p.targets, p.keyOf, p.topicOf = p.chosen(), map[string]store.TopicKey{}, map[string]string{}
 	for _, row := range p.rows {
-		if p.canReplace(row) {
+		if p.topicOf[row.ID] = row.Topic; p.canReplace(row) {
 			p.keyOf[row.ID] = row.TopicKey
 		}
 	}
 	// History itself shows the copies. The audit log, which never expires, would
 	// grow as large if it named each.
-	p.Matched, p.Events, p.recordIDs = len(p.targets), len(p.targets), len(p.targets) <= maxIDs
+	p.omitIDs = len(p.targets) > maxIDs
 	return nil
 }
 
@@ -167,11 +182,12 @@ func (p *resendPlan) list(ctx context.Context, r *store.Report, filter HistoryFi
 		return err
 	}
 	p.rows, err = store.Rows[historyRow](ctx, r, finished.InOrder())
-	seen := make(map[string]bool, len(p.rows))
+	// What was not shown goes first, so that nothing counts on it to come last on a compacted topic.
+	seen, admits := make(map[string]bool, len(p.rows)), p.admits()
 	p.leaveOut(func(row historyRow) bool {
 		repeat := seen[row.ID]
 		seen[row.ID] = true
-		return repeat
+		return repeat || !admits(row.target)
 	})
 	return err
 }
@@ -213,8 +229,8 @@ func (p *resendPlan) leaveOutErased(allowed bool) error {
 	example := p.rows[first].ID
 	erased := p.leaveOut(isErased)
 	if !allowed {
-		return invalid("history has no payload for %d of these events, such as %q, and their copies would be tombstones: "+
-			"choose others, or leave them out with --skip-erased", erased, example)
+		return withCommand(invalid("history has no payload for %d of these events, such as %q, and their copies would be tombstones", erased, example),
+			"choose others, or leave them out with --skip-erased")
 	}
 	p.warn("events left out because their payload was erased: %d", erased)
 	return nil

@@ -152,5 +152,6 @@ func TestResendLeavesOutWhatAConsumerInAnotherLanguageMayHaveForgotten(t *testin
 	result := r.resend(admin.HistoryFilter{Topic: "orders"})
 
 	require.Equal(t, "new", r.value(`SELECT string_agg(id, ' ') FROM tailrace.outbox_events`))
-	require.Equal(t, []string{"events left out because they are older than the inbox's memory (--include-old sends them too): 2"}, result.Warnings)
+	require.Equal(t, []string{"events left out because they are older than the inbox's memory (--include-old sends them too): 2",
+		"no forwarder is running, so the events stay unsent until one starts"}, result.Warnings)
 }

@@ -22,7 +22,7 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-var onCall = admin.Change{Actor: "on-call", Reason: "mended"}
+var onCall = admin.Change{Actor: "on-call", Reason: "fixed"}
 
 // rig is a migrated database, with a broker once withKafka has been called.
 type rig struct {

@@ -16,7 +16,7 @@ func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		value, err := answer(r)
 		if err != nil {
-			replyJSON(w, statusOf(err), apiError{err.Error()})
+			replyJSON(w, statusOf(err), apiError{messageOf(err)})
 			return
 		}
 		replyJSON(w, http.StatusOK, value)
@@ -24,17 +24,17 @@ func api[T any](answer func(*http.Request) (T, error)) http.HandlerFunc {
 }
 
 // apiChange serves an operation that changes what a filter of type F chooses.
-func apiChange[F any](h *Handler, change func(context.Context, F, admin.Change) (admin.Result, error)) http.HandlerFunc {
-	return api(func(r *http.Request) (admin.Result, error) {
+func apiChange[F, R any](h *Handler, change func(context.Context, F, admin.Change) (R, error)) http.HandlerFunc {
+	return api(func(r *http.Request) (none R, err error) {
 		given, err := h.changeBody(r, `{"filter": {"handler": "stock"}, "dry_run": true}`)
 		if err != nil {
-			return admin.Result{}, err
+			return none, err
 		}
 		body, err := decodeChange[F](given)
 		if err != nil {
-			return admin.Result{}, err
+			return none, err
 		}
-		return change(r.Context(), body.Filter, admin.Change{Actor: h.actor(r), Reason: body.Reason, DryRun: body.DryRun})
+		return change(r.Context(), body.Filter, body.change(h.actor(r)))
 	})
 }
 
@@ -64,27 +64,48 @@ func decodeStrictly[T any](given []byte, into *T) error {
 	return nil
 }
 
-type changeBody[F any] struct {
-	Filter F      `json:"filter"`
-	Reason string `json:"reason"`
-	DryRun bool   `json:"dry_run"`
+// changeFields are those of every change's body.
+type changeFields struct {
+	Reason  string `json:"reason"`
+	DryRun  bool   `json:"dry_run"`
+	Preview string `json:"preview"`
 }
 
-// decodeChange refuses a value that would pass for absent, as a script's unset variable
-// does: it would widen the change, or make it for real.
-func decodeChange[F any](given []byte) (body changeBody[F], err error) {
+func (f changeFields) change(actor string) admin.Change {
+	return admin.Change{Actor: actor, Reason: f.Reason, DryRun: f.DryRun, Preview: f.Preview}
+}
+
+// checkChangeFields refuses a value that would pass for absent, as a script's unset variable
+// does: it would make the change for real, or widen it.
+func checkChangeFields(given []byte) error {
 	var raw struct {
-		Filter map[string]json.RawMessage
-		DryRun json.RawMessage `json:"dry_run"`
+		DryRun  json.RawMessage `json:"dry_run"`
+		Preview json.RawMessage
 	}
-	if err := decodeStrictly(given, &body); err != nil {
+	switch err := json.Unmarshal(given, &raw); {
+	case err != nil:
+		return badBody(err)
+	case string(raw.DryRun) == "null":
+		return badRequest("dry_run is null: give true or false, or leave it out")
+	case string(raw.Preview) == "null", string(raw.Preview) == `""`:
+		return badRequest("preview is empty: give that of a dry run, which has one if anything matched, or leave it out")
+	}
+	return nil
+}
+
+type changeBody[F any] struct {
+	changeFields
+	Filter F `json:"filter"`
+}
+
+// decodeChange also refuses a part of the filter that would pass for absent.
+func decodeChange[F any](given []byte) (body changeBody[F], err error) {
+	var raw struct{ Filter map[string]json.RawMessage }
+	if err := cmp.Or(decodeStrictly(given, &body), checkChangeFields(given)); err != nil {
 		return body, err
 	}
 	if err := json.Unmarshal(given, &raw); err != nil {
 		return body, badBody(err)
-	}
-	if string(raw.DryRun) == "null" {
-		return body, badRequest("dry_run is null: give true or false, or leave it out")
 	}
 	for name, value := range raw.Filter {
 		var t time.Time

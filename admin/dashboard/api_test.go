@@ -13,12 +13,10 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
-// future is later than any failure, in microseconds.
-const future = "9000000000000000"
-
-func TestTheAPIFindsAndMendsDeadLetters(t *testing.T) {
+func TestTheAPIFindsReplaysAndDiscardsDeadLetters(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, config.Admin{})
 	ids := s.place(t, order{ID: "a"}, order{ID: "b"}, order{ID: "c"})
@@ -33,7 +31,7 @@ func TestTheAPIFindsAndMendsDeadLetters(t *testing.T) {
 	dry := ask[admin.Result](t, s, "POST api/discard", `{"filter": {"all": true}, "dry_run": true}`)
 	require.Equal(t, []int{3, 0}, []int{dry.Matched, dry.Changed})
 	require.Equal(t, 1, ask[admin.Result](t, s, "POST api/discard", `{"filter": {"key": "c"}, "reason": "a test order"}`).Changed)
-	s.mended.Store(true)
+	s.fixed.Store(true)
 	require.Equal(t, 2, ask[admin.Result](t, s, "POST api/replay", `{"filter": {"handler": "stock"}}`).Changed)
 	s.await(t, 0, 0, 0)
 	require.Equal(t, 1, ask[admin.Result](t, s, "POST api/resend", `{"filter": {"key": "a"}}`).Changed)
@@ -41,6 +39,48 @@ func TestTheAPIFindsAndMendsDeadLetters(t *testing.T) {
 	entries := ask[admin.AuditLog](t, s, "GET api/audit", "").Entries
 	require.Len(t, entries, 3)
 	require.Equal(t, []string{"discard", "http at 127.0.0.1", "a test order"}, []string{entries[2].Action, entries[2].Actor, entries[2].Reason})
+}
+
+func TestTheAPIConfirmsAPreviewOnceAndVerifiesAndErases(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, config.Admin{})
+	s.place(t, order{ID: "a"})
+	s.await(t, 0, 1, 0)
+	shown := ask[admin.Result](t, s, "POST api/discard", `{"filter": {"all": true}, "dry_run": true}`)
+	s.place(t, order{ID: "b"})
+	s.await(t, 0, 2, 0)
+
+	for _, repeated := range []bool{false, true} {
+		result := ask[admin.Result](t, s, "POST api/discard", `{"filter": {"all": true}, "reason": "r", "preview": "`+shown.Preview+`"}`)
+		require.Equal(t, repeated, result.Repeated)
+		require.Equal(t, 1, ask[admin.Outcome](t, s, "GET api/change?id="+result.ID, "").Entry.Changed)
+	}
+	s.await(t, 0, 1, 0)
+
+	testenv.Until(t, s.db, `SELECT count(*) = 0 FROM tailrace.outbox_events`)
+	require.Equal(t, 2, ask[admin.Verification](t, s, "GET api/verify?topic=orders&since=1h", "").Present)
+	require.Equal(t, 1, ask[admin.Erasure](t, s, "POST api/erase", `{"filter": {"id": "a", "type": "order"}, "reason": "r"}`).Events)
+	require.Equal(t, "a", testenv.Value[string](t, s.db, `SELECT aggregate_id FROM tailrace.outbox_history WHERE erased`))
+	require.NotEmpty(t, ask[admin.Checkup](t, s, "GET api/doctor", "").Findings)
+}
+
+func TestAPayloadIsDownloadedWholeAndNeverAsAPage(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, config.Admin{ReadOnly: true})
+	s.place(t, order{ID: "a"})
+	s.await(t, 0, 1, 0)
+	const id = "a\"/../\r\né.html"
+	payload := strings.Repeat("<html>"+hostile+"\x00\xff", 2000)
+	testenv.Exec(t, s.db, `UPDATE tailrace.inbox SET message_id = $1, payload = $2`, id, []byte(payload))
+
+	response, body := s.do(t, "GET payload?handler=stock&id="+url.QueryEscape(id), "")
+
+	require.Equal(t, payload, body)
+	for name, want := range map[string]string{
+		"Content-Type": "application/octet-stream", "X-Content-Type-Options": "nosniff", "Content-Disposition": "attachment; filename=a_html.bin",
+	} {
+		require.Equal(t, want, response.Header.Get(name))
+	}
 }
 
 func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
@@ -75,7 +115,7 @@ func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
 		{"POST api/discard", `{"filter": {"all": true}, "dryrun": true}`, 400, "dryrun"},
 		{"POST api/discard?dry_run=true", all, 400, "no parameters"},
 		{"POST api/discard", all + `{"dry_run": true}`, 400, "after top-level value"},
-		{"POST api/discard", `{"reason": "` + strings.Repeat("x", 1<<20) + `"}`, 413, "over 1048576 bytes"},
+		{"POST api/discard", `{"reason": "` + strings.Repeat("x", 8<<20) + `"}`, 413, "over 8388608 bytes"},
 		{"POST discard?topic=orders&key=100%", "shown=2", 400, "percent-encode"},
 		{"POST discard?topic=orders&key=a&key=b", "shown=2", 400, "more than once"},
 		{"POST api/discard", `{"filter": {"all": true}}`, 400, "needs a reason"},
@@ -83,15 +123,24 @@ func TestABadRequestIsExplainedAndChangesNothing(t *testing.T) {
 		{"POST api/discard", `{"filter": {"topic": "orders", "until": "0001-01-01T00:00:00Z"}, "reason": "r"}`, 400, "until is empty"},
 		{"GET api/list?key=", "", 400, "key is empty"},
 		{"GET list?error=", "", 200, "no such product"},
-		{"POST discard?topic=orders&key=", "shown=2&reason=r&latest=" + future, 400, "key is empty"},
-		{"POST discard?topic=orders", "shown=2&reason=r&latest=1", 409, "others match now"},
-		{"POST discard?topic=orders", "shown=1&reason=r&latest=" + future, 409, "than the 1 that you were shown"},
+		{"GET list?state=&handler=+&topic=&key=&since=&until=", "", 200, "no such product"},
+		{"GET list?since=whenever", "", 400, "This page cannot show that"},
+		{"GET nowhere", "", 404, "no such page"},
+		{"GET api/change?id=7", "", 404, "no change"},
+		{"GET api/payload?id=nothing", "", 404, "nothing"},
+		{"GET api/verify?topic=", "", 400, "topic is empty"},
+		{"POST api/erase", `{"filter": {"id": "a"}}`, 400, "needs a reason"},
+		{"POST api/discard", `{"filter": {"all": true}, "reason": "r", "preview": ""}`, 400, "preview is empty"},
+		{"POST api/discard", `{"filter": {"all": true}, "reason": "r", "preview": "x"}`, 400, "damaged"},
+		{"POST discard?topic=orders&key=", "reason=r&preview=x", 400, "Key is empty"},
+		{"POST discard?topic=orders", "reason=r", 400, "nothing was changed"},
 		{"GET discard?topic=orders&shown=2", "", 400, "shown"},
 		{"GET discard?topic=orders", "", 200, "Discard 2?"},
 	} {
 		status, answer := s.call(t, c.request, c.body)
 		assert.Equal(t, c.status, status, c.request)
 		assert.Contains(t, answer, c.says, c.request)
+		assert.NotRegexp(t, `--[a-z]`, answer, "a flag of the command line")
 	}
 	require.Empty(t, ask[admin.AuditLog](t, s, "GET api/audit", "").Entries)
 	s.await(t, 0, 2, 0)
@@ -105,12 +154,7 @@ func TestTheDashboardsDiscardFormTakesWhatItShowed(t *testing.T) {
 
 	_, page := s.call(t, "GET show?id="+id, "")
 	link := html.UnescapeString(regexp.MustCompile(`discard\?[^"]+`).FindString(page))
-	_, page = s.call(t, "GET "+link, "")
-	form := "reason=large"
-	for _, field := range regexp.MustCompile(`"hidden" name="(\w+)" value="(\w+)"`).FindAllStringSubmatch(page, -1) {
-		form += "&" + field[1] + "=" + field[2]
-	}
-	_, page = s.call(t, "POST "+link, form)
+	page = s.confirm(t, link, "reason=large")
 
 	require.Contains(t, page, "Discarded 1")
 }
@@ -121,7 +165,7 @@ func TestAReadOnlyServerOffersNoChangeAndMakesNone(t *testing.T) {
 	id := s.place(t, order{ID: "a"})[0]
 	s.await(t, 0, 1, 0)
 
-	for _, request := range []string{"POST api/replay", "POST api/discard", "POST api/resend", "POST replay?key=a", "POST discard?key=a"} {
+	for _, request := range []string{"POST api/replay", "POST api/discard", "POST api/resend", "POST api/erase", "POST replay?key=a", "POST discard?key=a"} {
 		status, answer := s.call(t, request, `{"filter": {"key": "a"}}`)
 		assert.Equal(t, http.StatusForbidden, status, request)
 		assert.Contains(t, answer, "TAILRACE_ADMIN_READ_ONLY", request)
@@ -141,12 +185,11 @@ func TestHTMLAndEscapesStayTextOnEveryPageAndInTheAPI(t *testing.T) {
 		order{"large" + hostile, strings.Repeat("x", 6000)}, order{"large" + hostile, "held"})
 	s.await(t, 1, 2, 1)
 	escaped := url.QueryEscape(hostile)
-	status, answer := s.call(t, "POST discard?key=b", "shown=1&latest="+future+"&reason="+escaped)
-	require.Equal(t, http.StatusOK, status, answer)
+	s.confirm(t, "discard?key=b", "reason="+escaped)
 
 	for _, path := range []string{
 		"list", "list?state=held", "list?error=" + escaped, "show?id=" + ids[0], "show?id=" + ids[3], "trace?id=" + escaped,
-		"trace?id=large" + escaped, "trace?id=b", "replay?key=" + escaped, "audit", "api/list", "api/audit", "api/trace?id=" + escaped,
+		"trace?id=large" + escaped, "trace?id=b", "replay?key=" + escaped, "audit", "change?id=1", "api/list", "api/audit", "api/trace?id=" + escaped,
 	} {
 		status, answer := s.call(t, "GET "+path, "")
 		assert.Equal(t, http.StatusOK, status, answer)

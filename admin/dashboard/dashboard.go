@@ -28,7 +28,8 @@ const (
 	// readTimeout is for a pool that ignores the store's own, shorter timeout.
 	readTimeout   = 30 * time.Second
 	changeTimeout = 5 * time.Minute
-	maxBodyBytes  = 1 << 20
+	// maxBodyBytes has room for the preview of the largest change.
+	maxBodyBytes = 8 << 20
 )
 
 // Handler is the probes, the API and the dashboard. Config.Admin says who may use it.
@@ -85,7 +86,7 @@ func bounded(next http.Handler) http.Handler {
 	reads := http.TimeoutHandler(next, readTimeout, `{"error":"the database gave no answer within `+readTimeout.String()+`"}`)
 	changes := http.MaxBytesHandler(next, maxBodyBytes)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Method != http.MethodPost {
+		if r.Method != http.MethodPost && r.URL.Path != "/api/verify" {
 			w.Header().Set("Content-Type", "application/json") // for that error: an answer sets its own
 			reads.ServeHTTP(w, r)
 			return

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -34,13 +35,13 @@ type order struct{ ID, Note string }
 
 var placed = outbox.Define("orders", "Placed", outbox.KeyedBy("order", func(o order) string { return o.ID }))
 
-// shop is a running service whose handler fails until it is mended. Its admin
+// shop is a running service whose handler fails until it is fixed. Its admin
 // handler is mounted under a prefix.
 type shop struct {
-	app    *app.App
-	db     *sql.DB
-	url    string
-	mended atomic.Bool
+	app   *app.App
+	db    *sql.DB
+	url   string
+	fixed atomic.Bool
 }
 
 func newShop(t *testing.T, settings config.Admin) *shop {
@@ -54,7 +55,7 @@ func newShop(t *testing.T, settings config.Admin) *shop {
 	s.app, err = app.New(s.db, cfg)
 	require.NoError(t, err)
 	s.app.Handle("stock", app.On(placed, func(_ context.Context, _ *app.Tx, o order) error {
-		if s.mended.Load() {
+		if s.fixed.Load() {
 			return nil
 		}
 		return middleware.Permanent(errors.New("no such product: " + o.Note))
@@ -92,6 +93,26 @@ func (s *shop) await(t *testing.T, failed, dead, held int64) {
 // call makes a request such as "GET api/status". A body that is not JSON is a form.
 func (s *shop) call(t *testing.T, request, body string) (status int, answer string) {
 	t.Helper()
+	response, answer := s.do(t, request, body)
+	return response.StatusCode, answer
+}
+
+// confirm opens a change's page and submits its form, and returns the page that follows.
+func (s *shop) confirm(t *testing.T, address, form string) string {
+	t.Helper()
+	response, page := s.do(t, "GET "+address, "")
+	preview := regexp.MustCompile(`name="preview" value="([^"]+)"`).FindStringSubmatch(page)
+	require.NotNil(t, preview, page)
+	status, page := s.call(t, "POST "+strings.TrimPrefix(response.Request.URL.String(), s.url), form+"&preview="+preview[1])
+	require.Equal(t, http.StatusOK, status, page)
+	return page
+}
+
+// answered is a response whose body has been read.
+type answered struct{ http.Response }
+
+func (s *shop) do(t *testing.T, request, body string) (answered, string) {
+	t.Helper()
 	method, path, _ := strings.Cut(request, " ")
 	r, err := http.NewRequestWithContext(t.Context(), method, s.url+path, strings.NewReader(body))
 	require.NoError(t, err)
@@ -103,7 +124,7 @@ func (s *shop) call(t *testing.T, request, body string) (status int, answer stri
 	defer response.Body.Close()
 	content, err := io.ReadAll(response.Body)
 	require.NoError(t, err)
-	return response.StatusCode, string(content)
+	return answered{*response}, string(content)
 }
 
 func ask[T any](t *testing.T, s *shop, request, body string) (value T) {

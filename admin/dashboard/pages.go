@@ -30,14 +30,14 @@ type view[T any] struct {
 
 func page[T any](h *Handler, name string, answer func(*http.Request) (T, error)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
+		data, err := answer(r)
+		if err != nil {
+			h.fail(w, r, err)
+			return
+		}
 		search := ""
 		if name == "trace" {
 			search = r.URL.Query().Get("id")
-		}
-		data, err := answer(r)
-		if err != nil {
-			render(w, statusOf(err), view[string]{"error", h.service, search, h.cfg.ReadOnly, err.Error(), h.banner(r, err)})
-			return
 		}
 		render(w, http.StatusOK, view[T]{name, h.service, search, h.cfg.ReadOnly, data, h.banner(r, nil)})
 	}

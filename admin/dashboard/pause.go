@@ -14,7 +14,7 @@ import (
 func (h *Handler) routePause(r *router) {
 	for _, action := range []string{"pause", "resume"} {
 		r.api("POST", action, h.apiControl(action))
-		pause := page(h, "pause", func(r *http.Request) (pausing, error) { return h.pause(r, action) })
+		pause := page(h, "pause", func(r *http.Request) (confirmation, error) { return h.pause(r, action) })
 		r.Handle("GET /"+action, pause)
 		r.Handle("POST /"+action, pause)
 	}
@@ -22,11 +22,10 @@ func (h *Handler) routePause(r *router) {
 
 // control is a request to pause or resume a handler.
 type control struct {
+	changeFields
 	Handler string `json:"handler"`
-	// For and DryRun are raw, so that null does not pass for absent.
-	For    json.RawMessage `json:"for"`
-	DryRun json.RawMessage `json:"dry_run"`
-	Reason string          `json:"reason"`
+	// For is raw, so that null does not pass for absent.
+	For json.RawMessage `json:"for"`
 }
 
 // apiControl serves the action "pause" or "resume".
@@ -37,14 +36,10 @@ func (h *Handler) apiControl(action string) http.HandlerFunc {
 			return admin.Result{}, err
 		}
 		var body control
-		if err := decodeStrictly(given, &body); err != nil {
+		if err := cmp.Or(decodeStrictly(given, &body), checkChangeFields(given)); err != nil {
 			return admin.Result{}, err
 		}
-		dryRun := cmp.Or(string(body.DryRun), "false")
-		if dryRun != "true" && dryRun != "false" {
-			return admin.Result{}, badRequest("dry_run is %s: give true or false, or leave it out", text.Clip(dryRun, 40))
-		}
-		change := admin.Change{Actor: h.actor(r), Reason: body.Reason, DryRun: dryRun == "true"}
+		change := body.change(h.actor(r))
 		var lasts time.Duration
 		switch {
 		case body.For != nil && action == "resume":
@@ -68,38 +63,25 @@ func parseLength(typed string) (time.Duration, error) {
 	return d, nil
 }
 
-// pausing is a pause or a resume: what it would do, or what it did.
-type pausing struct {
-	admin.Result
-	Action, Handler string
-}
-
-// pause makes a dry run for a GET, whose page asks for the POST.
-func (h *Handler) pause(r *http.Request, action string) (p pausing, err error) {
-	if h.cfg.ReadOnly {
-		return p, errReadOnly
-	}
-	q, err := queryOf(r, "handler")
+// pause serves the page of the action "pause" or "resume".
+func (h *Handler) pause(r *http.Request, action string) (confirmation, error) {
+	q, err := queryOf(r, "handler", "change")
 	if err != nil {
-		return p, err
+		return confirmation{}, err
 	}
-	if err := r.ParseForm(); err != nil {
-		return p, badBody(err)
-	}
-	p.Action, p.Handler = action, strings.TrimSpace(q.Get("handler"))
-	change := admin.Change{Actor: h.actor(r), Reason: r.PostForm.Get("reason"), DryRun: r.Method != http.MethodPost}
-	if action == "resume" {
-		p.Result, err = h.ops.Resume(r.Context(), p.Handler, change)
-		return p, err
-	}
-	var lasts time.Duration
-	if typed := strings.TrimSpace(r.PostForm.Get("for")); typed != "" {
-		if lasts, err = parseLength(typed); err != nil {
-			return p, err
+	handler := strings.TrimSpace(q.Get("handler"))
+	return h.confirm(r, action, q, func(change admin.Change) (_ admin.Result, err error) {
+		if action == "resume" {
+			return h.ops.Resume(r.Context(), handler, change)
 		}
-	}
-	p.Result, err = h.ops.Pause(r.Context(), p.Handler, lasts, change)
-	return p, err
+		var lasts time.Duration
+		if typed := strings.TrimSpace(r.PostForm.Get("for")); typed != "" {
+			if lasts, err = parseLength(typed); err != nil {
+				return admin.Result{}, err
+			}
+		}
+		return h.ops.Pause(r.Context(), handler, lasts, change)
+	})
 }
 
 // isPaused reports whether a resume would end one of blocks, whose breaker comes last.

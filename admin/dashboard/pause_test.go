@@ -35,10 +35,10 @@ func TestTheAPIAndThePagesPauseAndResume(t *testing.T) {
 	require.Equal(t, 1, ask[admin.Result](t, s, "POST api/pause", `{"handler": "stock", "reason": "r", "for": "2h"}`).Changed)
 	pause := blocks()[0]
 	require.Equal(t, 2*time.Hour, pause.Until.Sub(pause.Since))
-	require.Contains(t, page("POST resume?handler=stock", "reason="), "Resumed stock")
+	require.Contains(t, s.confirm(t, "resume?handler=stock", "reason="), "Resumed stock")
 	require.Contains(t, page("GET ", ""), `href="pause?handler=stock"`)
 
-	require.Contains(t, page("POST pause?handler=stock", "for=&reason="+url.QueryEscape(hostile)), "Paused stock")
+	require.Contains(t, s.confirm(t, "pause?handler=stock", "for=&reason="+url.QueryEscape(hostile)), "Paused stock")
 	overview := page("GET ", "")
 	require.Contains(t, overview, `href="resume?handler=stock"`)
 	require.Contains(t, overview, "until it is resumed: &#34;&gt;&lt;img")

@@ -16,7 +16,7 @@ import (
 
 var (
 	filterNames = []string{"id", "state", "topic", "handler", "key", "error", "group", "since", "until"}
-	pageNames   = []string{"after", "limit"}
+	pageNames   = []string{"after", "before", "limit"}
 )
 
 // query is a request's parameters.
@@ -36,7 +36,7 @@ func queryOf(r *http.Request, known ...string) (query, error) {
 			return q, badRequest("there is no parameter %q here: use %s", text.Clip(typed, 40), cmp.Or(strings.Join(known, ", "), "none"))
 		}
 		q.Values[name] = append(q.Values[name], given[typed]...)
-		if len(q.Values[name]) > 1 && (name != "id" || len(known) == 1) {
+		if len(q.Values[name]) > 1 && (name != "id" || !slices.Contains(known, "topic")) { // only a filter takes several
 			return q, badRequest("%s is given more than once: give one", name)
 		}
 	}
@@ -47,6 +47,13 @@ func queryOf(r *http.Request, known ...string) (query, error) {
 func idOf(r *http.Request) (string, error) {
 	q, err := queryOf(r, "id")
 	return q.Get("id"), err
+}
+
+// dropEmpty is for a page's form, which sends the fields that were left empty.
+func (q query) dropEmpty() {
+	maps.DeleteFunc(q.Values, func(name string, v []string) bool {
+		return len(v) == 1 && (v[0] == "" || name != "key" && strings.TrimSpace(v[0]) == "")
+	})
 }
 
 func (q query) filter() (admin.Filter, error) {
@@ -79,7 +86,7 @@ func (q query) page() (admin.Page, error) {
 	if err != nil {
 		return admin.Page{}, badRequest("limit is %q: write a whole number", text.Clip(q.Get("limit"), 40))
 	}
-	return admin.Page{After: q.Get("after"), Limit: limit}, nil
+	return admin.Page{After: q.Get("after"), Before: q.Get("before"), Limit: limit}, nil
 }
 
 // Link returns the address of a page with q's parameters, less its place in a list,
@@ -88,6 +95,7 @@ func (q query) Link(page string, more ...string) string {
 	values := url.Values{}
 	maps.Copy(values, q.Values)
 	values.Del("after")
+	values.Del("before")
 	for pair := range slices.Chunk(more, 2) {
 		values.Set(pair[0], pair[1])
 	}

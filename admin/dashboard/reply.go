@@ -46,13 +46,25 @@ func statusOf(err error) int {
 	return http.StatusServiceUnavailable
 }
 
+// messageOf is the text of err without any advice for the command line.
+func messageOf(err error) string {
+	type hinted interface {
+		error
+		WithoutCommand() string
+	}
+	if h, found := errors.AsType[hinted](err); found {
+		return strings.Replace(err.Error(), h.Error(), h.WithoutCommand(), 1)
+	}
+	return err.Error()
+}
+
 type apiError struct {
 	Error string `json:"error"`
 }
 
 // plainRefusal answers a caller that may not have the dashboard's files.
 func plainRefusal(w http.ResponseWriter, r *http.Request, status int, message string) {
-	if strings.HasPrefix(r.URL.Path, "/api/") {
+	if isAPI(r) {
 		replyJSON(w, status, apiError{message})
 		return
 	}

@@ -13,10 +13,14 @@ func (h *Handler) routes() http.Handler {
 	h.routeTrace(r)
 	h.routeLists(r)
 	h.routeChanges(r)
+	h.routeAudit(r)
 	h.routePause(r)
 	h.routeUpkeep(r)
 
 	r.Handle("GET /assets/{file}", http.FileServerFS(assets))
+	r.HandleFunc("GET /{page}", func(w http.ResponseWriter, r *http.Request) {
+		h.fail(w, r, refusal{http.StatusNotFound, "there is no such page"})
+	})
 	r.HandleFunc("/api/", func(w http.ResponseWriter, _ *http.Request) {
 		replyJSON(w, http.StatusNotFound, apiError{"there is no such operation: GET " +
 			strings.Join(r.operations["GET"], ", ") + "; POST " + strings.Join(r.operations["POST"], ", ")})

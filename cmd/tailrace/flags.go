@@ -58,7 +58,7 @@ func filterFlags(cmd *cobra.Command, f *admin.Filter) {
 	flags.Var(term{&f.Topic}, "topic", "only this topic")
 	flags.Var(term{&f.Handler}, "handler", "only this handler's messages")
 	flags.Var(term{&f.Key}, "key", "only this aggregate id or message key")
-	flags.Var(term{&f.Error}, "error", "only errors that contain this text")
+	flags.Var(term{&f.Error}, "error", `only errors with all these words, in any order and letter case; "..." keeps a phrase together`)
 	flags.Var(term{&f.Group}, "group", `only this group of errors, from "tailrace list"`)
 	periodFlags(cmd, "last failed", &f.Since, &f.Until)
 	states := cobra.FixedCompletions([]string{"failed", "dead", "parked", "held"}, cobra.ShellCompDirectiveNoFileComp)
@@ -74,6 +74,7 @@ func historyFlags(cmd *cobra.Command, s *admin.HistoryFilter) {
 func pageFlags(cmd *cobra.Command, p *admin.Page) {
 	cmd.Flags().IntVar(&p.Limit, "limit", 20, "most entries on a page, up to 1000")
 	cmd.Flags().StringVar(&p.After, "after", "", "go on from where the previous page ended")
+	cmd.Flags().StringVar(&p.Before, "before", "", "go back to the page before this place")
 }
 
 // oneID takes the place of cobra.ExactArgs(1), to say what is wanted.

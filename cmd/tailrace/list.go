@@ -66,7 +66,7 @@ func narrowing(f admin.Filter) (flags string) {
 }
 
 func renderList(out screen, list admin.List, narrowing string) {
-	renderGroups(out, list.Groups)
+	renderGroups(out, list.Groups, list.TotalGroups)
 	out.gap()
 	out.table("ID|STATE|HANDLER|KEY|LAST FAILED|ATTEMPTS|GROUP", rowsOf(list.Items, func(i admin.Item) []string {
 		return []string{i.ID, string(i.State), i.Handler, text.Clip(i.Key, 40), when(i.At), number(i.Attempts), i.Group}
@@ -75,20 +75,26 @@ func renderList(out screen, list admin.List, narrowing string) {
 	if list.Next != "" {
 		out.line("This page has %s of %s. For the next, add: --after %s", number(len(list.Items)), number(list.Total), list.Next)
 	}
+	if list.Previous != "" {
+		out.line("For the page before, use: --before %s", list.Previous)
+	}
 	switch group := list.Groups[0]; group.State {
 	case admin.StateHeld:
-		out.line("See what one waits for: tailrace trace ID")
+		out.line("See what one waits for: tailrace show ID")
 	case admin.StateParked:
 		out.line("See one: tailrace show ID. Retry a group now: tailrace replay --state parked --group %s%s", group.ID, narrowing)
 	default:
-		out.line("See one: tailrace show ID. Once its cause is mended: tailrace replay --group %s%s", group.ID, narrowing)
+		out.line("See one: tailrace show ID. Once its cause is fixed: tailrace replay --group %s%s", group.ID, narrowing)
 	}
 }
 
-func renderGroups(out screen, groups []admin.Group) {
+func renderGroups(out screen, groups []admin.Group, total int) {
 	out.table("GROUP|COUNT|STATE|TOPIC|HANDLER|ERROR", rowsOf(groups, func(g admin.Group) []string {
-		return []string{g.ID, number(g.Count), string(g.State), g.Topic, g.Handler, brief(g.Error)}
+		return []string{g.ID, number(g.Count), string(g.State), g.Topic, g.Handler, g.Summary}
 	}))
+	if total > len(groups) {
+		out.line("These are the %s largest of %s groups.", number(len(groups)), number(total))
+	}
 }
 
 // brief is as much of an error as belongs on a line with other things.

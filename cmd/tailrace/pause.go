@@ -36,6 +36,10 @@ func (c *cli) pauseCommand() *cobra.Command {
 			out.line("Without --dry-run, this would pause handler %s %s.", handler, until)
 			return
 		}
+		if r.Changed == 0 {
+			out.line("Somebody paused or resumed handler %s at the same moment, so nothing was changed. See: tailrace status", handler)
+			return
+		}
 		out.line("Paused handler %s %s. To end the pause: tailrace resume %s", handler, until, text.ShellWord(handler))
 	})
 }

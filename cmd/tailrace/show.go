@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -35,7 +36,10 @@ func (c *cli) showCommand() *cobra.Command {
 
 func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
 	rows := [][]string{{"ID", d.ID}, {"State", string(d.State)}, {"Handler", d.Handler}, {"Topic", d.Topic}, {"Type", d.Type},
-		{"Key", d.Key}, {"Attempts", number(d.Attempts)}}
+		{"Key", d.Key}, {"Attempts", number(d.Attempts)}, {"Next attempt", d.NextAttempt()}, {"Waits behind", d.HeldBehind}}
+	if d.HoldsBack > 0 {
+		rows = append(rows, []string{"Holds back", number(d.HoldsBack) + " of its key"})
+	}
 	if d.Partition != nil && d.Offset != nil {
 		rows = append(rows, []string{"Place", fmt.Sprintf("partition %d, offset %d", *d.Partition, *d.Offset)})
 	}
@@ -74,11 +78,11 @@ func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
 	out.gap()
 	switch d.State {
 	case admin.StateHeld:
-		out.line("See what it waits for: tailrace trace %s", text.ShellWord(d.ID))
+		out.line("See what it waits for: tailrace show %s", text.ShellWord(cmp.Or(d.HeldBehind, d.ID)))
 	case admin.StateParked:
 		out.line("It is retried by itself. To retry now: tailrace replay %s --state parked", which)
 	default:
-		out.line("Once the cause is mended:  tailrace replay %s", which)
+		out.line("Once the cause is fixed:   tailrace replay %s", which)
 		out.line("To give up on it:          tailrace discard %s --reason WHY", which)
 	}
 }

@@ -23,37 +23,34 @@ type AuditEntry struct {
 	IDs []string
 }
 
-// Record records e in tx, the transaction that makes the change.
-func (a *Audit) Record(ctx context.Context, tx Tx, e AuditEntry) error {
-	_, err := a.db.execIn(ctx, tx, `INSERT INTO {schema}.audit (actor, action, target, reason, changed, ids) VALUES ($1, $2, $3, $4, $5, $6)`,
-		text.Clip(e.Actor, maxErrorBytes), e.Action, text.Clip(e.Target, maxErrorBytes), text.Clip(e.Reason, maxErrorBytes),
-		e.Changed, pq.StringArray(e.IDs))
-	return err
+const insertEntry = `INSERT INTO {schema}.audit (actor, action, target, reason, changed, ids) SELECT $1, $2, $3, $4, $5::bigint, $6::text[]`
+
+func (e AuditEntry) values() []any {
+	return []any{text.Clip(e.Actor, maxErrorBytes), e.Action, text.Clip(e.Target, maxErrorBytes), text.Clip(e.Reason, maxErrorBytes),
+		e.Changed, pq.StringArray(e.IDs)}
 }
 
 // Change runs change in a short transaction, with the audit entry that it
 // returns unless that counts no change. After a deadlock it runs change again.
 func (a *Audit) Change(ctx context.Context, change func(context.Context, Tx) (AuditEntry, error)) (entry AuditEntry, err error) {
-	const attempts = 5
-	for range attempts {
-		err = a.db.short(ctx, func(ctx context.Context, tx Tx) error {
-			if entry, err = change(ctx, tx); err != nil || entry.Changed == 0 {
-				return err
-			}
-			return a.Record(ctx, tx, entry)
-		})
-		if SQLState(err) != deadlockDetected {
-			break
+	err = a.transact(ctx, func(ctx context.Context, tx Tx) error {
+		if entry, err = change(ctx, tx); err != nil || entry.Changed == 0 {
+			return err
 		}
-	}
+		_, err = a.db.execIn(ctx, tx, insertEntry, entry.values()...)
+		return err
+	})
 	return entry, err
 }
 
-const auditColumns = `id, at, actor, database_user, action, target, reason, changed, ids`
-
-// AuditBefore lists the entries below an id, the newest first.
-func AuditBefore(id int64, limit int) Query {
-	return query(`SELECT `+auditColumns+` FROM {schema}.audit WHERE id < $1 ORDER BY id DESC LIMIT $2`, id, limit)
+func (a *Audit) transact(ctx context.Context, fn func(context.Context, Tx) error) (err error) {
+	const attempts = 5
+	for range attempts {
+		if err = a.db.short(ctx, fn); SQLState(err) != deadlockDetected {
+			break
+		}
+	}
+	return err
 }
 
 // AuditOf lists the latest entries that name any of ids, the oldest first.

@@ -42,6 +42,20 @@ func (db *DB) secondsByHandler(ctx context.Context, query string, handlers []int
 // isPaused is true of a row of handler_controls, called c, under an operator's pause.
 const isPaused = `(c.paused_at IS NOT NULL AND coalesce(c.paused_until, 'infinity') > now())`
 
+// PauseVersion is one row: a version, which is "" if no operator has paused the handler,
+// and another for each pause.
+func PauseVersion(handler int32) Query {
+	return query(`SELECT coalesce((
+		SELECT concat_ws(' ', `+micros("paused_at")+`, `+micros("paused_until")+`, paused_by, pause_reason)
+		FROM {schema}.handler_controls c WHERE handler_id = $1 AND `+isPaused+`), '') AS version`, handler)
+}
+
+// PauseVersion answers the query of that name in tx.
+func (c *Controls) PauseVersion(ctx context.Context, tx Tx, handler int32) (version string, err error) {
+	err = tx.GetContext(ctx, &version, c.db.sql(PauseVersion(handler).text), handler)
+	return version, err
+}
+
 // Pause stores an operator's pause for d, or with no end if that is zero.
 func (c *Controls) Pause(ctx context.Context, tx Tx, handler int32, d time.Duration, by, reason string) (int64, error) {
 	return c.db.execIn(ctx, tx, `

@@ -104,7 +104,7 @@ var Duties = []Duty{
 	{"serve metrics", []string{"forwarder", "consumer", "operator", "viewer"},
 		each("SELECT", "lease", "topics", "handlers", "handler_controls", "handler_topics", "handler_routes", "skipped_types", "inbox", "outbox_events", "outbox_failures", "outbox_history")},
 	{"see instances and the cleanup's failures", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "handler_instances", "housekeeping")},
-	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "handler_names", "debezium_slot", "retention", "inbox_horizons"),
+	{"inspect", []string{"operator", "viewer"}, append(each("SELECT", "events", "audit", "change_parts", "handler_names", "debezium_slot", "retention", "inbox_horizons"),
 		on("kept_days", "EXECUTE"))},
 	{"replay, discard, resend and erase", []string{"operator"}, []grant{
 		on("outbox_events", "INSERT", "DELETE"),
@@ -117,6 +117,7 @@ var Duties = []Duty{
 		on("topics", "UPDATE (forced)"),
 		// The time and the database user are left to their defaults, so neither can be forged.
 		on("audit", "INSERT (actor, action, target, reason, changed, ids)"),
+		on("change_parts", "INSERT"),
 	}},
 }
 

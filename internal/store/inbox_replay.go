@@ -42,24 +42,18 @@ func (in *Inbox) Replay(ctx context.Context, tx Tx, handler int32, ids []string)
 // bytes until its row expires. The due_at has a worker move its lane on. One that
 // is being tried is left, as its outside call may be about to succeed. So are the
 // held ones of its lane, which its worker goes on to before it releases the first.
-func (in *Inbox) Discard(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
-	return in.discard(ctx, tx, handler, ids, false)
-}
-
-// DiscardDeadLetters is Discard for those that are still dead, and so
-// leaves any that were replayed after the operator looked.
-func (in *Inbox) DiscardDeadLetters(ctx context.Context, tx Tx, handler int32, ids []string) ([]string, error) {
-	return in.discard(ctx, tx, handler, ids, true)
-}
-
-func (in *Inbox) discard(ctx context.Context, tx Tx, handler int32, ids []string, onlyDead bool) (changed []string, err error) {
+// A handler's open transaction keeps a hold from being renewed, but has the row locked.
+func (in *Inbox) Discard(ctx context.Context, tx Tx, handler int32, ids []string) (changed []string, err error) {
 	err = tx.SelectContext(ctx, &changed, in.db.sql(`
 		UPDATE {schema}.inbox SET state = 'discarded', resolved_at = now(), running = NULL, crashes = NULL,
 			due_at = CASE WHEN lane IS NOT NULL THEN now() END
-		WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE
-			AND (state = 'dead' OR (NOT $3 AND (lane = ANY (ARRAY (
-				SELECT lane FROM {schema}.inbox
-				WHERE handler_id = $1 AND due_at > statement_timestamp() AND (running OR resolved_at IS NOT NULL)))) IS NOT TRUE))
-		RETURNING message_id`), handler, pq.StringArray(ids), onlyDead)
+		WHERE handler_id = $1 AND message_id = ANY (ARRAY (
+			SELECT message_id FROM {schema}.inbox
+			WHERE handler_id = $1 AND message_id = ANY ($2) AND resolved_at IS NULL AND (running AND due_at > now()) IS NOT TRUE
+				AND (state = 'dead' OR (lane = ANY (ARRAY (
+					SELECT lane FROM {schema}.inbox
+					WHERE handler_id = $1 AND due_at > statement_timestamp() AND (running OR resolved_at IS NOT NULL)))) IS NOT TRUE)
+			FOR UPDATE SKIP LOCKED))
+		RETURNING message_id`), handler, pq.StringArray(ids))
 	return changed, err
 }

@@ -88,12 +88,22 @@ func (c *cli) change(cmd *cobra.Command, past string, do func(context.Context, *
 			out.line("Without --dry-run, this would %s %s.", cmd.Name(), matched(r))
 		case r.Changed < r.Matched:
 			renderWarnings(out, r)
-			out.line("%s %s of %s; the others had moved on, or were being tried. See: tailrace status", past, number(r.Changed), matched(r))
+			out.line("%s %s of %s. See: tailrace status", past, number(r.Changed), matched(r))
+			renderLeft(out, r)
 		default:
 			renderWarnings(out, r)
 			out.line("%s %s. See: tailrace status", past, matched(r))
 		}
 	})
+}
+
+func renderLeft(out screen, r admin.Result) {
+	if r.MovedOn() > 0 {
+		out.line("Left alone, as no longer what was shown: %s.", number(r.MovedOn()))
+	}
+	if r.Busy > 0 {
+		out.line("Left alone, as in the middle of an attempt or behind one: %s. Try again when it has ended.", number(r.Busy))
+	}
 }
 
 func matched(r admin.Result) string {
@@ -108,7 +118,7 @@ func matched(r admin.Result) string {
 
 func renderPreview(out screen, r admin.Result) {
 	if len(r.Groups) > 0 {
-		renderGroups(out, r.Groups)
+		renderGroups(out, r.Groups, r.TotalGroups)
 		out.gap()
 	}
 	renderWarnings(out, r)

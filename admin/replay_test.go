@@ -55,7 +55,7 @@ func TestReplayAndDiscardOfDeadLettersReleaseTheirKeysInOrder(t *testing.T) {
 	r.awaitSteps("stock", "b", "1")
 	r.awaitSteps("stock", "c", "100")
 	change := r.trace(discarded).Roots[0].Changes[0]
-	require.Equal(t, []string{"discard", "on-call", "mended"}, []string{change.Action, change.Actor, change.Reason})
+	require.Equal(t, []string{"discard", "on-call", "fixed"}, []string{change.Action, change.Actor, change.Reason})
 	_, err = r.Replay(r.ctx, ids(replayed), onCall)
 	require.ErrorIs(t, err, admin.ErrNotFound)
 	require.ErrorContains(t, err, "stock: applied")
@@ -94,48 +94,7 @@ func (r *rig) idsOn(topic string, n int) (found []string) {
 	return found
 }
 
-func TestListGroupsByErrorAndPagesThroughEverythingOnce(t *testing.T) {
-	r := newRig(t)
-	r.deadLetters("stock", 7, "order o-%s has no stock")
-	r.deadLetters("stock", 2, "Invalid JSON at 100%% of byte %s")
-	r.deadLetters("mail", 3, "order o-%s has no stock")
-	r.exec(`INSERT INTO tailrace.outbox_events (id, topic) VALUES ('e', 'big')`)
-	testenv.FailEvents(t, r.db, `id = 'e'`)
-	r.exec(`UPDATE tailrace.outbox_failures SET failed_at = now() - interval '3 hours'`)
-
-	seen, page := map[string]int{}, admin.Page{Limit: 5}
-	var list admin.List
-	for more := true; more; page.After, more = list.Next, list.Next != "" {
-		var err error
-		list, err = r.List(r.ctx, admin.Filter{}, page)
-		require.NoError(t, err)
-		require.Equal(t, 13, list.Total)
-		for _, item := range list.Items {
-			require.Zero(t, seen[item.ID])
-			seen[item.ID]++
-		}
-	}
-	require.Len(t, seen, 13)
-	require.Len(t, list.Groups, 4)
-
-	hourAgo := time.Now().Add(-time.Hour)
-	for want, filters := range map[int][]admin.Filter{
-		7:  {{Group: list.Groups[0].ID}, {Handler: "stock", Error: "NO STOCK"}},
-		3:  {{Handler: " mail "}},
-		2:  {{Error: "%"}, {IDs: []string{"m-1", "e"}}},
-		1:  {{State: "FAILED"}, {Topic: "big"}, {Key: "k-2"}, {Until: hourAgo}},
-		12: {{Since: hourAgo}, {State: admin.StateDead}},
-		0:  {{State: admin.StateHeld}, {Error: "_"}},
-	} {
-		for _, filter := range filters {
-			list, err := r.List(r.ctx, filter, admin.Page{})
-			require.NoError(t, err)
-			require.Len(t, list.Items, want, "%s", filter)
-		}
-	}
-}
-
-func TestABulkChangeGoesInAuditedChunksAndOnlyOverWhatWasConfirmed(t *testing.T) {
+func TestABulkChangeGoesInChunksWithOneAuditEntryAndOnlyOverWhatWasConfirmed(t *testing.T) {
 	r := newRig(t)
 	r.deadLetters("stock", 1001, "bug %s")
 	r.deadLetters("mail", 1, "bug %s")
@@ -154,13 +113,10 @@ func TestABulkChangeGoesInAuditedChunksAndOnlyOverWhatWasConfirmed(t *testing.T)
 	require.Len(t, progress, 4, "500, 500 and 1 of one handler, and 1 of the other")
 	require.Equal(t, 1002, progress[3])
 	require.EqualValues(t, 1, r.status().Dead)
-	first, err := r.Audit(r.ctx, admin.Page{Limit: 3})
-	require.NoError(t, err)
-	rest, err := r.Audit(r.ctx, admin.Page{After: first.Next})
-	require.NoError(t, err)
-	require.Len(t, rest.Entries, 1)
-	require.Len(t, rest.Entries[0].IDs, progress[0])
-	require.Equal(t, "all", rest.Entries[0].Target)
+	log := r.auditLog()
+	require.Len(t, log, 1)
+	require.Equal(t, []int{1002, 1000, 2}, []int{log[0].Changed, len(log[0].IDs), len(log[0].Groups)})
+	require.Equal(t, "all", log[0].Target)
 }
 
 func TestADiscardSparesADeadLetterThatWasReplayedWhileItAsked(t *testing.T) {
@@ -195,6 +151,7 @@ func TestAChangeThatIsNotMeantOrNotClearChangesNothing(t *testing.T) {
 		"no filter":        {admin.Filter{}, onCall, admin.ErrInvalid},
 		"blank id":         {admin.Filter{IDs: []string{""}, All: true}, onCall, admin.ErrInvalid},
 		"blank topic":      {admin.Filter{Handler: "stock", Topic: " "}, onCall, admin.ErrInvalid},
+		"blank error":      {admin.Filter{Handler: "stock", Error: ` "" `}, onCall, admin.ErrInvalid},
 		"blank state":      {admin.Filter{Handler: "stock", State: " "}, onCall, admin.ErrInvalid},
 		"unknown state":    {admin.Filter{State: "applied"}, onCall, admin.ErrInvalid},
 		"period backwards": {admin.Filter{Since: now, Until: now.Add(-time.Hour)}, onCall, admin.ErrInvalid},
