@@ -32,6 +32,7 @@ func (a *Admin) Doctor(ctx context.Context) (Checkup, error) {
 	d.run(ctx, "repeats", d.onStatus(d.checkRepeats))
 	d.run(ctx, "partitions", d.onStatus(d.checkPartitions))
 	d.run(ctx, "handlers", d.onStatus(d.checkHandlers))
+	d.run(ctx, "adopted", d.onStatus(d.checkAdopted))
 	d.run(ctx, "slots", d.onStatus(d.checkSlots))
 	if d.run(ctx, "topics", d.checkTopics); len(d.topics) > 0 {
 		d.run(ctx, "replication", d.checkReplication)

@@ -192,6 +192,7 @@ func (t *term) forward(ctx context.Context, relay *relay) {
 	stages.Go(func() { r.mover.run(moving) })
 	stages.Go(func() { r.watch(ctx) })
 	stages.Go(func() { r.sweep(ctx) })
+	stages.Go(func() { t.finishAdoptions(ctx) })
 	t.end(r.run(ctx))
 	r.senders.finish()
 	r.mover.finish()

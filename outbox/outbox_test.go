@@ -182,6 +182,8 @@ func TestSQLPublishChecksWhatOnlySQLCanSay(t *testing.T) {
 		"pass NULL":         `'t', 'a', '', 'T', '{}'`,
 		"not a JSON object": `'t', 'a', '1', 'T', '{}', '[]'`,
 		"pass it as a":      `'t', 'a', '1', 'T', '{}', '{"a": {}}'`,
+		"id is empty":       `'t', 'a', '1', 'T', '{}', id => ''`,
+		"over 255 bytes":    `'t', 'a', '1', 'T', '{}', id => repeat('é', 128)`,
 		"topic NULL":        `NULL, 'a', '1', 'T', '{}'`,
 	} {
 		_, err := db.Exec(`SELECT tailrace.publish(` + arguments + `)`)
@@ -196,6 +198,14 @@ func TestSQLPublishChecksWhatOnlySQLCanSay(t *testing.T) {
 
 	tx := begin(t, db)
 	testenv.Exec(t, tx, `SET LOCAL tailrace.max_payload_bytes = 2000000; SELECT tailrace.publish_bytes('t', NULL, NULL, NULL, repeat('x', 2000000)::bytea, NULL)`)
+}
+
+func TestSQLFunctionsTakeAnID(t *testing.T) {
+	db, _ := setUp(t)
+	require.Equal(t, "a b c", testenv.Value[string](t, db, `SELECT concat_ws(' ', tailrace.publish('t', NULL, NULL, NULL, '{}', id => 'a'),
+		tailrace.publish_bytes('t', NULL, NULL, NULL, 'x', NULL, id => 'b'),
+		tailrace.schedule('later', now() + interval '1 day', 't', NULL, NULL, NULL, '{}', id => 'c'))`))
+	require.Equal(t, "a b c", testenv.Value[string](t, db, `SELECT string_agg(id, ' ' ORDER BY id) FROM tailrace.events`))
 }
 
 func TestWatermillPublisherFillsTheEventFromMetadata(t *testing.T) {

@@ -38,6 +38,9 @@ func Of(ctx context.Context, id string, headers message.Metadata) context.Contex
 	if headers[header.Traceparent] != "" && !trace.SpanContextFromContext(ctx).IsValid() {
 		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier(headers))
 	}
+	if event := headers[header.ID]; header.RowID(event) != event { // the inbox knows it by its row's id
+		id = event
+	}
 	id = text.Identifier(id) // a variant of an id can be too long for an event
 	return With(ctx, Cause{MessageID: id, CorrelationID: cmp.Or(text.Identifier(headers[header.CorrelationID]), id)})
 }

@@ -28,6 +28,9 @@ func (h *Handler) identityOf(msg *message.Message, c content, origin Origin) ide
 	if own := h.ownID(msg); own != "" {
 		return identity{id: text.Identifier(own)}
 	}
+	if row, ok := adoptedIdentity(msg, c, origin); ok {
+		return row
+	}
 	found, scope := identity{}, origin.Topic
 	switch {
 	case msg.UUID != "":

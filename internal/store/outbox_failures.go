@@ -48,27 +48,27 @@ func (o *Outbox) Fail(ctx context.Context, fence int64, refusals ...Refusal) (fa
 
 // Replay lets the failed events with these numbers be sent again, and their
 // keys after them. It runs in the caller's READ COMMITTED transaction, and returns
-// the ids that it changed.
+// the ids that it changed. A malformed row of an adopted table stays failed.
 func (o *Outbox) Replay(ctx context.Context, tx Tx, seqs []int64) ([]string, error) {
-	return o.release(ctx, tx, `
+	return o.release(ctx, tx, "malformed IS NOT TRUE", `
 		SELECT id FROM {schema}.outbox_events WHERE seq = ANY (ARRAY (SELECT seq FROM released))`, pq.Int64Array(seqs))
 }
 
 // Discard is like Replay, but moves the events to history unsent.
 func (o *Outbox) Discard(ctx context.Context, tx Tx, seqs []int64, keepPayloads bool) ([]string, error) {
-	return o.release(ctx, tx, `,
+	return o.release(ctx, tx, "true", `,
 		discarded AS (DELETE FROM {schema}.outbox_events WHERE seq = ANY (ARRAY (SELECT seq FROM released)) RETURNING `+eventColumns+`)
 		INSERT INTO {schema}.outbox_history (`+eventColumns+`, erased, error, finished_at, discarded)
 		SELECT `+historyValues("$2")+`, error, now(), true
 		FROM discarded JOIN released USING (seq) RETURNING id`, pq.Int64Array(seqs), keepPayloads)
 }
 
-// release deletes the failures numbered $1, and gives them to the rest of
+// release deletes the failures numbered $1 that meet condition, and gives them to the rest of
 // the statement as "released". It counts a rewind with the change, so that the
 // forwarder cannot see a key flow again without going back for the events that
 // were held. The lease cannot be renewed from then until tx ends, so end it soon.
-func (o *Outbox) release(ctx context.Context, tx Tx, rest string, args ...any) (changed []string, err error) {
-	const release = `WITH released AS (DELETE FROM {schema}.outbox_failures WHERE seq = ANY ($1) RETURNING seq, error)`
+func (o *Outbox) release(ctx context.Context, tx Tx, condition, rest string, args ...any) (changed []string, err error) {
+	release := `WITH released AS (DELETE FROM {schema}.outbox_failures WHERE seq = ANY ($1) AND ` + condition + ` RETURNING seq, error)`
 	if err := tx.SelectContext(ctx, &changed, o.db.sql(release+rest), args...); err != nil || len(changed) == 0 {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func Readers() Query {
 func Whereabouts() Query {
 	return query(`
 		SELECT current_database() AS name,
-			(SELECT `+ownName(`min(service)`)+` FROM {schema}.handler_names, unnest(services) AS service
+			(SELECT ` + ownName(`min(service)`) + ` FROM {schema}.handler_names, unnest(services) AS service
 				WHERE service <> 'tailrace.claim' HAVING count(DISTINCT service) = 1) AS service,
 			encode(sha256(convert_to(concat_ws(' ', pg_postmaster_start_time(), current_database(), {schema}.default_service()), 'UTF8')), 'hex') AS id`)
 }

@@ -43,6 +43,7 @@ type Store struct {
 	Housekeeping *Housekeeping
 	Retention    *Retention
 	Migrations   *Migrations
+	Adoptions    *Adoptions
 }
 
 // New returns the store in schema. It does not connect.
@@ -71,6 +72,7 @@ func New(pool *sql.DB, schema string) *Store {
 		Housekeeping: &Housekeeping{db},
 		Retention:    &Retention{db},
 		Migrations:   &Migrations{db},
+		Adoptions:    &Adoptions{db},
 	}
 }
 

@@ -32,6 +32,7 @@ const (
 	seconds       metric = "seconds"
 	longestWait   metric = "longest wait, % of the drain"
 	ordinaryWait  metric = "longest wait of an ordinary event, s"
+	longestWrite  metric = "longest write, ms"
 	standstill    metric = "longest standstill, s"
 	behind        metric = "events behind"
 	heap          metric = "peak heap MB"
@@ -48,7 +49,7 @@ const (
 
 var metrics = []metric{
 	rate, p50, p99, ownCPU, postgresCPU, memory,
-	seconds, longestWait, ordinaryWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
+	seconds, longestWait, longestWrite, ordinaryWait, standstill, behind, heap, connections, failedProbes, failedCalls, overLimit, fullSpeed, repeatedCalls,
 	roundTrips, databaseConns, kafkaConns,
 }
 

@@ -17,7 +17,7 @@ const (
 // Where a slow contender gets fewer events, that can only help it: the stock
 // subscriber reads a short backlog faster than a long one.
 func allRows() []row {
-	return slices.Concat(peerRows(), shapeRows(), latencyRows(), scaleRows(), fairnessRows(), scheduledRows(), loadRows(), []row{restingRow()})
+	return slices.Concat(peerRows(), shapeRows(), latencyRows(), scaleRows(), fairnessRows(), scheduledRows(), loadRows(), adoptRows(), []row{restingRow()})
 }
 
 func peerRows() []row {

@@ -1,4 +1,4 @@
--- Publishing from SQL counts headers as Go does.
+-- Publishing from SQL counts headers as Go does, and takes an id.
 
 -- UUID version 7: ids that grow with time keep the indexes on them cheap.
 CREATE FUNCTION {schema}.new_event_id() RETURNS text LANGUAGE sql
@@ -67,15 +67,31 @@ BEGIN
   RETURN own;
 END $$;
 
-CREATE OR REPLACE FUNCTION {schema}.publish_bytes(
+-- The id that a caller gave, or else a new one.
+CREATE FUNCTION {schema}.event_id(id text) RETURNS text
+LANGUAGE plpgsql
+AS $$
+BEGIN
+  IF id = '' OR octet_length(id) > 255 THEN
+    RAISE invalid_parameter_value USING MESSAGE = 'tailrace: id is empty or over 255 bytes: pass a shorter one, or NULL for a new one';
+  END IF;
+  RETURN coalesce(id, {schema}.new_event_id());
+END $$;
+
+-- With two functions of one name, a GRANT would have to list the arguments. To drop the old
+-- ones would fail the statements that are running them, and a user's view that calls one.
+ALTER FUNCTION {schema}.publish RENAME TO publish_v1;
+ALTER FUNCTION {schema}.publish_bytes RENAME TO publish_bytes_v1;
+
+CREATE FUNCTION {schema}.publish_bytes(
   topic text, aggregate_type text, aggregate_id text, event_type text,
-  payload bytea, content_type text, headers jsonb DEFAULT NULL
+  payload bytea, content_type text, headers jsonb DEFAULT NULL, id text DEFAULT NULL
 ) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
 DECLARE
   own    jsonb := {schema}.check_event(topic, aggregate_type, aggregate_id, event_type, payload, content_type, headers);
-  new_id text := {schema}.new_event_id();
+  new_id text := CASE WHEN id IS NULL THEN {schema}.new_event_id() ELSE {schema}.event_id(id) END;
 BEGIN
   INSERT INTO {schema}.outbox_events (id, topic, aggregate_type, aggregate_id, event_type, content_type,
     correlation_id, causation_id, traceparent, headers, payload)
@@ -85,4 +101,31 @@ BEGIN
   RETURN new_id;
 END $$;
 
-REVOKE ALL ON FUNCTION {schema}.new_event_id, {schema}.check_event FROM PUBLIC;
+CREATE FUNCTION {schema}.publish(
+  topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb, headers jsonb DEFAULT NULL, id text DEFAULT NULL
+) RETURNS text
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
+AS $$
+BEGIN
+  RETURN {schema}.publish_bytes(topic, aggregate_type, aggregate_id, event_type,
+    convert_to(payload::text, 'UTF8'), CASE WHEN payload IS NOT NULL THEN 'application/json' END, headers, id);
+END $$;
+
+REVOKE ALL ON FUNCTION {schema}.new_event_id, {schema}.event_id, {schema}.check_event, {schema}.publish_bytes, {schema}.publish FROM PUBLIC;
+CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION publish', 'EXECUTE', 'publish_v1');
+CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION publish_bytes', 'EXECUTE', 'publish_bytes_v1');
+
+-- A grant on an old function would outlast a REVOKE on the new one, so it stays only where something needs it.
+DO $do$
+DECLARE
+  statement text;
+BEGIN
+  FOR statement IN
+    SELECT format('REVOKE ALL ON FUNCTION %s FROM %s CASCADE', p.oid::regprocedure, CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+    FROM pg_proc p, aclexplode(proacl)
+    WHERE p.oid IN ('{schema}.publish_v1'::regproc, '{schema}.publish_bytes_v1'::regproc) AND grantee <> proowner
+      AND NOT EXISTS (SELECT FROM pg_depend WHERE refclassid = 'pg_proc'::regclass AND refobjid = p.oid)
+  LOOP
+    EXECUTE statement;
+  END LOOP;
+END $do$;

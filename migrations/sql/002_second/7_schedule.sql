@@ -82,7 +82,8 @@ END $$;
 
 -- A null name is for an event that nobody will cancel or replace.
 CREATE FUNCTION {schema}.schedule(
-  name text, due timestamptz, topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb, headers jsonb DEFAULT NULL
+  name text, due timestamptz, topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb,
+  headers jsonb DEFAULT NULL, id text DEFAULT NULL
 ) RETURNS text
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp
 AS $$
@@ -90,7 +91,7 @@ DECLARE
   bytes        bytea := convert_to(payload::text, 'UTF8');
   content_type text := CASE WHEN payload IS NOT NULL THEN 'application/json' END;
   own          jsonb := {schema}.check_event(topic, aggregate_type, aggregate_id, event_type, bytes, content_type, headers);
-  new_id       text := {schema}.new_event_id();
+  new_id       text := {schema}.event_id(id);
 BEGIN
   IF name IS NOT NULL THEN
     PERFORM {schema}.check_schedule_name(name);

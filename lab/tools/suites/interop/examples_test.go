@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -66,7 +67,16 @@ func build(ctx context.Context, dir string, commands ...string) error {
 	return nil
 }
 
-func start(t *testing.T, cfg servers.ProcessConfig) {
+var maven sync.Mutex // its cache has no lock
+
+// buildWithMaven must come after Kafka's start, which uses Maven too.
+func buildWithMaven(ctx context.Context, dir string) error {
+	maven.Lock()
+	defer maven.Unlock()
+	return build(ctx, dir, "mvn --batch-mode --quiet package")
+}
+
+func start(t *testing.T, cfg servers.ProcessConfig) *servers.Process {
 	cfg.Log = filepath.Join(t.TempDir(), "log")
 	process, err := servers.StartProcess(cfg)
 	require.NoError(t, err)
@@ -76,23 +86,31 @@ func start(t *testing.T, cfg servers.ProcessConfig) {
 			t.Logf("%s:\n%s", cfg.Path, process.LogTail())
 		}
 	})
+	return process
 }
 
-func startExamples(t *testing.T, databaseURL string, kafka *testenv.Broker) {
+func serviceEnv(t *testing.T, databaseURL string, kafka *testenv.Broker) []string {
 	u, err := url.Parse(databaseURL)
 	require.NoError(t, err)
-	env := []string{
+	return []string{
 		"KAFKA_BROKERS=" + strings.Join(kafka.Addrs, ","),
 		"DATABASE_URL=" + databaseURL,
 		"JDBC_URL=jdbc:postgresql://" + u.Host + u.Path + "?user=" + u.User.Username(),
 	}
-	start(t, servers.ProcessConfig{Path: "node", Args: []string{"dist/main.js"}, Dir: nestjs, Env: env})
+}
 
-	target, err := filepath.Abs(filepath.Join(spring, "target"))
+func springBoot(t *testing.T, dir string) servers.ProcessConfig {
+	target, err := filepath.Abs(filepath.Join(dir, "target"))
 	require.NoError(t, err)
 	java, err := servers.Java(target, t.TempDir(), "org.springframework.boot.loader.launch.JarLauncher")
 	require.NoError(t, err)
-	java.Env = env
+	return java
+}
+
+func startExamples(t *testing.T, databaseURL string, kafka *testenv.Broker) {
+	java := springBoot(t, spring)
+	java.Env = serviceEnv(t, databaseURL, kafka)
+	start(t, servers.ProcessConfig{Path: "node", Args: []string{"dist/main.js"}, Dir: nestjs, Env: java.Env})
 	start(t, java)
 }
 
@@ -134,8 +152,8 @@ func TestNestJSAndSpringExchangeEventsWithTailrace(t *testing.T) {
 	db, cfg := migrated(t)
 	var builds errgroup.Group
 	builds.Go(func() error { return build(t.Context(), nestjs, "npm ci --prefer-offline --no-audit", "npm run build") })
-	kafka, _ := testenv.ApacheKafka(t, servers.KafkaConfig{}) // before the other use of Maven, whose cache has no lock
-	builds.Go(func() error { return build(t.Context(), spring, "mvn --batch-mode --quiet package") })
+	kafka := testenv.Kafka(t)
+	builds.Go(func() error { return buildWithMaven(t.Context(), spring) })
 	for _, topic := range []string{"orders", "shipments", "labels", "invoices", "receipts", "invoices-dlt"} {
 		kafka.CreateTopic(t, topic, partitions)
 	}

@@ -1,0 +1,173 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+)
+
+var errPreviewed = errors.New("a preview commits nothing")
+
+// Preview is what adopting a table would do.
+type Preview struct {
+	*Plan
+	Unsent int64
+	// Sample is the oldest unsent row's event, or else any row's. It is nil for an empty table.
+	Sample      *Event
+	SampleError string
+}
+
+// Preview completes a mapping, and tries it on the table. It changes nothing. For a table
+// that is adopted already, it takes the stored mapping.
+func (a *Adoptions) Preview(ctx context.Context, t ForeignTable, given Mapping, adopted *Adoption) (preview Preview, err error) {
+	err = a.long(ctx, func(tx Tx) error {
+		r := &recognition{ForeignTable: t, tx: tx, given: given}
+		var m Mapping
+		if adopted != nil {
+			m = adopted.Mapping
+		} else if m, err = r.mapping(ctx); err != nil {
+			return err
+		}
+		preview.Plan = a.planFor(t, m, adopted)
+		preview.Warnings = r.warnings
+		if err := preview.check(ctx, tx); err != nil {
+			return err
+		}
+		return cmp.Or(preview.try(ctx, tx, adopted), errPreviewed)
+	})
+	if errors.Is(err, errPreviewed) {
+		err = nil
+	}
+	return preview, err
+}
+
+// blame makes a mistake of an error that a flag's SQL has caused.
+func blame(flag string, err error) error {
+	if code := SQLState(err); err == nil || Transient(err) && code != featureNotSupported || code == insufficientPrivilege {
+		return err
+	}
+	return mistake("%s does not work on this table: %v; write SQL over its columns, with the schema of any function or table", flag, err)
+}
+
+// check finds now whatever would fail for every row. The triggers catch errors, so they would hide it.
+func (p *Plan) check(ctx context.Context, tx Tx) (err error) {
+	if len(p.table.key()) == 0 && p.HasBacklog() {
+		return mistake("table %s has no primary key, so its rows cannot be taken over in batches: add one", p.Table)
+	}
+	if _, err := tx.ExecContext(ctx, `SELECT now() AT TIME ZONE `+literal(p.TimeZone)); err != nil {
+		return mistake("--time-zone %q is no zone: give one such as UTC or Europe/Berlin", p.TimeZone)
+	}
+	types := map[string]string{}
+	for _, f := range [][2]string{
+		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
+		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", "(" + cmp.Or(p.Headers, "NULL") + ")::jsonb"},
+		{"--unsent", "(" + p.Mapping.Unsent + ") IS TRUE"},
+		{"--order", "row_number() OVER (ORDER BY " + p.Order + ")"},
+	} {
+		var found string
+		err := tx.GetContext(ctx, &found, fmt.Sprintf(`SELECT pg_typeof((SELECT (%s) FROM %s AS tailrace_row LIMIT 0))::text`, cmp.Or(f[1], "NULL"), p.Table))
+		if err != nil {
+			return blame(f[0], err)
+		}
+		types[f[0]] = found
+	}
+	if p.payloadType, p.timeType = types["--payload"], types["--time"]; p.Time != "" && !strings.HasPrefix(p.timeType, "timestamp") {
+		return mistake("--time is of type %s: make it a timestamp, as with to_timestamp()", p.timeType)
+	}
+	if p.Unmark != "" {
+		if _, err := tx.ExecContext(ctx, fmt.Sprintf(`EXPLAIN UPDATE %s AS tailrace_row SET %s`, p.Table, p.Unmark)); err != nil {
+			return blame("--unmark", err)
+		}
+	}
+	if p.Mark == "" || p.Deletes() {
+		return nil
+	}
+	return p.checkMark(ctx, tx)
+}
+
+// checkMark refuses a mark with which a writer's insert would fail, or that leaves a row unsent.
+func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
+	if p.Assignments, err = p.table.assignmentsOf(p.Mark); err != nil {
+		return fmt.Errorf("--mark: %w", err)
+	}
+	if _, err := tx.ExecContext(ctx, fmt.Sprintf(`EXPLAIN UPDATE %s AS tailrace_row SET %s`, p.Table, p.Mark)); err != nil {
+		return blame("--mark", err)
+	}
+	var marked []string
+	holds := []string{"(" + p.Mapping.Unsent + ") IS NOT TRUE"}
+	for _, c := range p.table.Columns {
+		value := c.Quoted()
+		if i := slices.IndexFunc(p.Assignments, func(a Assignment) bool { return a.Column.Name == c.Name }); i >= 0 {
+			if c.Partitions || c.InKey {
+				return mistake("--mark sets %s, which is in the table's primary or partition key: mark another column, or give --mark delete", c.Name)
+			}
+			value = "(" + p.Assignments[i].Value + ")::" + c.Type
+			for _, check := range c.Checks {
+				holds = append(holds, check+" IS NOT FALSE")
+			}
+		}
+		marked = append(marked, value+" AS "+c.Quoted())
+	}
+	var ok bool
+	err = tx.GetContext(ctx, &ok, fmt.Sprintf(`
+		SELECT %s FROM (SELECT %s FROM (SELECT) one LEFT JOIN (SELECT * FROM %s LIMIT 1) tailrace_row ON true) tailrace_row`,
+		strings.Join(holds, " AND "), strings.Join(marked, ", "), p.Table))
+	if err == nil && !ok {
+		return mistake("a row that is marked with %q would still be unsent, or break a constraint: correct --mark", p.Mark)
+	}
+	return blame("--mark", err)
+}
+
+// try counts the unsent rows, and makes an event of one.
+func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
+	if adopted != nil && adopted.HasTriggers {
+		p.Unsent = adopted.Backlog
+		return nil
+	}
+	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Mapping.Unsent)
+	if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
+		return blame("--unsent", err)
+	}
+	if p.timeType == zonelessTime && adopted == nil {
+		var ahead bool
+		err := tx.GetContext(ctx, &ahead, fmt.Sprintf(`SELECT (max(%s) AT TIME ZONE %s > clock_timestamp() + interval '10 minutes') IS TRUE %s`, p.Time, literal(p.TimeZone), from))
+		if err != nil {
+			return blame("--time", err)
+		}
+		if ahead {
+			p.Warnings = append(p.Warnings, fmt.Sprintf("read in the zone %s, some rows are from the future, and would get the present time: give the writers' zone with --time-zone", p.TimeZone))
+		}
+	}
+	function, err := p.render("event")
+	if err != nil {
+		return err
+	}
+	if _, err := tx.ExecContext(ctx, function); err != nil {
+		return err
+	}
+	if from += " ORDER BY " + p.Order; p.Unsent == 0 {
+		from = `FROM ` + p.Table + ` AS tailrace_row`
+	}
+	e := &Event{}
+	var createdAt int64
+	err = tx.QueryRowContext(ctx, fmt.Sprintf(`
+		SELECT %s, id, topic, aggregate_type, aggregate_id, event_type, source, content_type, correlation_id, causation_id, traceparent, headers, payload, error
+		FROM (SELECT tailrace_row AS tailrace_found %s LIMIT 1) found, %s_event(tailrace_found, false)`, micros("created_at"), from, p.Function())).
+		Scan(&createdAt, &e.ID, &e.Topic, (*nullable)(&e.AggregateType), (*nullable)(&e.AggregateID), (*nullable)(&e.Type), &e.Source,
+			(*nullable)(&e.ContentType), (*nullable)(&e.CorrelationID), (*nullable)(&e.CausationID), (*nullable)(&e.Traceparent),
+			&e.Headers, &e.Payload, (*nullable)(&p.SampleError))
+	if errors.Is(err, sql.ErrNoRows) {
+		return nil
+	}
+	if p.Layout == LayoutWatermill && e.AggregateID != "" {
+		p.Warnings = append(p.Warnings, "Tailrace places keys by murmur2, and sarama by another hash unless it was told to: "+
+			"if the topic has several partitions, switch when its consumers have no lag")
+	}
+	e.CreatedAt, p.Sample = time.UnixMicro(createdAt), e
+	return err
+}
