@@ -122,7 +122,7 @@ const (
 	tableDropped    = "dropped"
 )
 
-func readAdopted(ctx context.Context, r *store.Report) (tables []AdoptedTable, err error) {
+func (s *Status) readAdopted(ctx context.Context, r *store.Report) error {
 	adoptions, err := store.Rows[store.Adoption](ctx, r, store.AllAdoptions())
 	for _, a := range adoptions {
 		t := AdoptedTable{Table: a.Table, Layout: a.Mapping.Layout, Since: a.Since, State: store.Adopted, Backlog: a.Backlog}
@@ -134,9 +134,9 @@ func readAdopted(ctx context.Context, r *store.Report) (tables []AdoptedTable, e
 		case a.State != store.Adopted:
 			t.State = takingOver
 		}
-		tables = append(tables, t)
+		s.Adopted = append(s.Adopted, t)
 	}
-	return tables, err
+	return err
 }
 
 func (d *doctor) checkAdopted(status Status) string {

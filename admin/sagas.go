@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/tailrace-go/tailrace/internal/store"
@@ -165,7 +166,7 @@ func (a *Admin) findSagas(ctx context.Context, filter SagaFilter, page Page) (ro
 		}
 	}
 	err = a.report(ctx, store.Timeout, func(ctx context.Context, r *store.Report) error {
-		chosen, _, err := Filter{Handler: filter.Handler}.resolve(ctx, r)
+		chosen, err := Filter{Handler: filter.Handler}.resolve(ctx, r)
 		if err != nil {
 			return err
 		}
@@ -195,15 +196,33 @@ func (a *Admin) EndSaga(ctx context.Context, handler, id string, change Change) 
 	if len(rows) == 0 || rows[0].State == SagaAwaited {
 		return Result{}, cmp.Or(blameSpaces("saga's id", id), notFound(`handler %s has started no saga %q: see "tailrace sagas"`, handler, id))
 	}
-	saga, preview := rows[0], Result{}
-	if saga.State == SagaOpen {
-		preview.Matched = 1
+	saga := rows[0]
+	p, err := a.newPlan(ctx, "end-saga", describe("handler", saga.Handler, "key", id), change)
+	if err != nil {
+		return Result{}, err
+	}
+	if p.Repeated {
+		return p.Result, nil
+	}
+	// A saga that has taken a step since the preview is no longer the one that was shown.
+	now := target{Handler: saga.HandlerID, Seq: saga.StepCount}
+	if !p.confirmed {
+		p.shown.targets = []target{now}
+	}
+	if saga.State == SagaOpen || p.confirmed {
+		p.Matched = 1
 	}
 	for _, deadline := range saga.Deadlines {
-		preview.Warnings = append(preview.Warnings, fmt.Sprintf("the function of deadline %s never runs", deadline.Name))
+		p.warn("the function of deadline %s never runs", deadline.Name)
 	}
-	return a.control(ctx, preview, change, "end-saga", describe("handler", saga.Handler, "key", id), func(ctx context.Context, tx store.Tx, _ Change) (int64, error) {
-		return a.store.Sagas.End(ctx, tx, saga.key())
+	return a.inParts(ctx, p, func(int) step {
+		return step{saga.HandlerID, 1, func(ctx context.Context, tx store.Tx) (effect, error) {
+			if !slices.Contains(p.shown.targets, now) {
+				return effect{last: true}, nil
+			}
+			n, err := a.store.Sagas.End(ctx, tx, saga.key())
+			return effect{changed: int(n), last: true}, err
+		}}
 	})
 }
 

@@ -34,6 +34,8 @@ type Status struct {
 	Moved   []MovedRoute   `json:"moved,omitempty"`
 	// AwaitedStarts are the sagas whose steps have come before their start.
 	AwaitedStarts []AwaitedStart `json:"awaited_starts,omitempty"`
+	// Adopted are the outbox tables that have been taken over.
+	Adopted []AdoptedTable `json:"adopted,omitempty"`
 	// Gaps are those that nobody has accepted.
 	Gaps         []Gap         `json:"gaps,omitempty"`
 	SharedGroups []SharedGroup `json:"shared_groups,omitempty"`

@@ -9,7 +9,7 @@ type Trace struct {
 	ReadAs string `json:"read_as,omitempty"`
 	// Aggregates are set if the key is that of several types, which type:key tells apart.
 	Aggregates []Aggregate `json:"aggregates,omitempty"`
-	Outcome    Outcome     `json:"outcome"`
+	Outcome    Conclusion  `json:"outcome"`
 	// Roots are the events with no known cause, the oldest first.
 	Roots []*TraceEvent `json:"roots"`
 	// Sagas are those that its events are steps of.

@@ -66,18 +66,18 @@ func tracedSagas(followed, found []Saga, asked reading) []Saga {
 }
 
 // sagaOutcomes tells of the sagas that are still to end. With no event left, it tells of all.
-func (t *Trace) sagaOutcomes() (open []Outcome) {
+func (t *Trace) sagaOutcomes() (open []Conclusion) {
 	for _, s := range t.Sagas {
 		name := fmt.Sprintf("saga %s of %s", text.Clip(s.ID, 300), s.Handler)
 		switch {
 		case s.State == SagaAwaited && len(s.Waiting) > 0:
-			open = append(open, Outcome{EndingWaiting, s.Waiting[0].Type + " waits for the start of " + name, s.Waiting[0].ID})
+			open = append(open, Conclusion{EndingWaiting, s.Waiting[0].Type + " waits for the start of " + name, s.Waiting[0].ID})
 		case s.State == SagaOpen && len(s.Deadlines) > 0:
-			open = append(open, Outcome{Ending: EndingWaiting, Summary: name + " is open, and its next deadline is " + s.Deadlines[0].String()})
+			open = append(open, Conclusion{Ending: EndingWaiting, Summary: name + " is open, and its next deadline is " + s.Deadlines[0].String()})
 		case s.State == SagaOpen:
-			open = append(open, Outcome{Ending: EndingWaiting, Summary: name + " is open, with no deadline"})
+			open = append(open, Conclusion{Ending: EndingWaiting, Summary: name + " is open, with no deadline"})
 		case len(t.Roots) == 0:
-			open = append(open, Outcome{Ending: EndingUnknown, Summary: name + " is not open, and its events are past retention"})
+			open = append(open, Conclusion{Ending: EndingUnknown, Summary: name + " is not open, and its events are past retention"})
 		}
 	}
 	return open

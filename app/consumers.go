@@ -30,7 +30,7 @@ func (a *App) subscribe(ctx context.Context) (subscriptions []consume.Subscripti
 			return nil, err
 		}
 		for topic := range r.Types {
-			if s.Topics[topic], err = a.broker.Subscriber(a.subscription(r, topic, peers)); err != nil {
+			if s.Topics[topic], err = a.subscriber(r, topic, peers); err != nil {
 				return nil, fmt.Errorf("handler %q: %w", r.Name, err)
 			}
 		}
@@ -59,7 +59,7 @@ func (a *App) partsByInbox(version *store.Version) map[int32][]*consume.Handler 
 	return parts
 }
 
-func (a *App) subscription(r *store.Registration, topic string, peers []*consume.Handler) broker.Subscription {
+func (a *App) subscriber(r *store.Registration, topic string, peers []*consume.Handler) (message.Subscriber, error) {
 	s := broker.Subscription{Group: r.Group, Topic: topic}
 	s.Concurrency, s.BatchSize = consume.Capacity(peers)
 	if at, skipsPast := r.StartAt[topic]; skipsPast && !a.isDeadlineTopic(topic) {
@@ -67,5 +67,8 @@ func (a *App) subscription(r *store.Registration, topic string, peers []*consume
 			return a.store.Handlers.FixStart(ctx, r.Handler, topic, offsets)
 		}}
 	}
-	return s
+	if err := a.startFromPredecessor(&s, r); err != nil {
+		return nil, err
+	}
+	return a.broker.Subscriber(s)
 }

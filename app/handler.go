@@ -20,6 +20,7 @@ type handler struct {
 	formerNames []string
 	movedFrom   []string
 	fromNow     bool
+	predecessor predecessor
 	saga        *sagaRoutes // nil for a plain handler
 	mistakes    []error     // in its options
 
@@ -85,6 +86,9 @@ func (h *handler) build() (err error) {
 		}
 	}
 	if err := h.checkChanges(); err != nil {
+		return err
+	}
+	if err := h.buildPredecessor(); err != nil {
 		return err
 	}
 	cfg, err := config.Config{Handler: h.spec.Settings}.Resolve()

@@ -30,7 +30,7 @@ const (
 	exitDeclined = 5
 )
 
-const overview = `Migrate, forward, inspect and mend a Tailrace outbox and inbox.
+const overview = `Migrate, forward, inspect and repair a Tailrace outbox and inbox.
 
 When something has not happened, start with "tailrace status", then "tailrace trace ID".
 Each setting is a flag and a TAILRACE_ variable alike: see "tailrace help settings".
@@ -101,10 +101,10 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", c.statusCommand(), c.traceCommand(), c.mapCommand(), c.listCommand(), c.showCommand(), c.sagasCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
-	group("Mend:", c.replayCommand(), c.discardCommand(), c.resendCommand(), c.eraseCommand(),
+	group("Look:", c.statusCommand(), c.handlerCommand(), c.traceCommand(), c.mapCommand(), c.listCommand(), c.showCommand(), c.sagasCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
+	group("Repair:", c.replayCommand(), c.discardCommand(), c.resendCommand(), c.eraseCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.endSagaCommand(), c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
-	group("Run:", c.migrateCommand(), c.grantsCommand(), c.forwardCommand(), c.cleanupCommand(), c.debeziumCommand())
+	group("Run:", c.migrateCommand(), c.grantsCommand(), c.adoptCommand(), c.forwardCommand(), c.dashboardCommand(), c.cleanupCommand(), c.debeziumCommand())
 	c.addSettings(root)
 	return root
 }
@@ -132,9 +132,9 @@ func (c *cli) withDatabase(fn func(*sql.DB) error) error {
 // withConnection is withDatabase for a command that does not wait out an outage.
 func (c *cli) withConnection(ctx context.Context, fn func(*sql.DB) error) error {
 	return c.withDatabase(func(db *sql.DB) error {
-		patience, cancel := context.WithTimeout(ctx, store.Timeout)
+		ctx, cancel := context.WithTimeout(ctx, store.Timeout)
 		defer cancel()
-		if err := db.PingContext(patience); err != nil {
+		if err := db.PingContext(ctx); err != nil {
 			return fmt.Errorf("connect to PostgreSQL: %w: check that it runs, and TAILRACE_DATABASE_URL", err)
 		}
 		return fn(db)

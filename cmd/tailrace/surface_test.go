@@ -32,7 +32,7 @@ func TestNoCommandFlagRouteFieldOrMetricDisappears(t *testing.T) {
 	s := newShell(t)
 	a, err := app.New(s.db, config.Config{})
 	require.NoError(t, err)
-	now := slices.Concat(commandsUnder(new(cli).rootCommand()), exitCodes(), variables(), jsonFields(), routes(t, a.AdminHandler()), metrics(t, a.Metrics()))
+	now := slices.Concat(commandsUnder(new(cli).rootCommand()), exitCodes(), variables(), jsonFields(), routes(t, a.AdminHandler()), metricNames(t, a.Metrics()))
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
 	recorded := strings.FieldsFunc(string(content), func(r rune) bool { return r == '\n' })
@@ -135,7 +135,7 @@ func routes(t *testing.T, handler http.Handler) (lines []string) {
 	return lines
 }
 
-func metrics(t *testing.T, collector prometheus.Collector) (lines []string) {
+func metricNames(t *testing.T, collector prometheus.Collector) (lines []string) {
 	descriptions := make(chan *prometheus.Desc, 1000)
 	collector.Describe(descriptions)
 	close(descriptions)

@@ -113,7 +113,7 @@ func (u *Undo) Run(ctx context.Context, entry AuditEntry) (given int64, waiting 
 			if _, err := tx.ExecContext(ctx, u.removal()); err != nil {
 				return err
 			}
-			return (&Audit{u.a.db}).Record(ctx, tx, entry)
+			return u.a.db.audit(ctx, tx, entry)
 		})
 	}
 	if w, ok := errors.AsType[waitingFor](err); ok {
@@ -234,6 +234,6 @@ func (a *Adoptions) Forget(ctx context.Context, adopted *Adoption, entry AuditEn
 		if err != nil {
 			return err
 		}
-		return (&Audit{a.db}).Record(ctx, tx, entry)
+		return a.db.audit(ctx, tx, entry)
 	})
 }

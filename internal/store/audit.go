@@ -37,10 +37,14 @@ func (a *Audit) Change(ctx context.Context, change func(context.Context, Tx) (Au
 		if entry, err = change(ctx, tx); err != nil || entry.Changed == 0 {
 			return err
 		}
-		_, err = a.db.execIn(ctx, tx, insertEntry, entry.values()...)
-		return err
+		return a.db.audit(ctx, tx, entry)
 	})
 	return entry, err
+}
+
+func (db *DB) audit(ctx context.Context, tx Tx, entry AuditEntry) error {
+	_, err := db.execIn(ctx, tx, insertEntry, entry.values()...)
+	return err
 }
 
 func (a *Audit) transact(ctx context.Context, fn func(context.Context, Tx) error) (err error) {

@@ -24,6 +24,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/app/cqrstx"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
@@ -139,12 +140,12 @@ func replaceBank(a *app.App) {
 func replace(topic, group string, with ...app.HandlerOption) func(*app.App) {
 	return func(a *app.App) {
 		a.Handle(group+"-ledger", append(with, app.AdoptGroup(group), app.AdoptInbox(`INSERT INTO inbox VALUES ($1) ON CONFLICT DO NOTHING`),
-			app.OnMessage(topic, func(ctx context.Context, tx *app.Tx, msg *message.Message) error {
+			app.OnMessage(topic, "", func(msg *message.Message) ([]*message.Message, error) {
 				var s step
 				if err := json.Unmarshal(msg.Payload, &s); err != nil {
-					return err
+					return nil, err
 				}
-				return note(ctx, tx, s)
+				return nil, note(msg.Context(), cqrstx.Tx(msg.Context()), s)
 			}))...)
 	}
 }

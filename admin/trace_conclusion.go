@@ -28,8 +28,8 @@ const (
 
 var endings = []Ending{EndingStuck, EndingWaiting, EndingDiscarded, EndingUnknown, EndingFinished}
 
-// Outcome sums up how the chains of a [Trace] ended.
-type Outcome struct {
+// Conclusion sums up how the chains of a [Trace] ended.
+type Conclusion struct {
 	Ending Ending `json:"ending"`
 	// Summary is in sentences that stand by themselves.
 	Summary string `json:"summary"`
@@ -54,16 +54,16 @@ func (t *Trace) sumUp(partial bool) {
 		open = append(open, t.looseEnds(e.TraceEvent)...)
 	}
 	for _, p := range silent(t.Peers) {
-		open = append(open, Outcome{Ending: EndingUnknown, Summary: "nothing is open in what was seen, but " + p.Name + " did not answer"})
+		open = append(open, Conclusion{Ending: EndingUnknown, Summary: "nothing is open in what was seen, but " + p.Name + " did not answer"})
 	}
 	if t.Truncated || partial {
-		open = append(open, Outcome{Ending: EndingUnknown, Summary: "nothing is open in what was seen, but there may be more"})
+		open = append(open, Conclusion{Ending: EndingUnknown, Summary: "nothing is open in what was seen, but there may be more"})
 	}
 	if len(open) == 0 {
-		open = []Outcome{t.lastStep(rows)}
+		open = []Conclusion{t.lastStep(rows)}
 	}
-	t.Outcome = slices.MinFunc(open, func(a, b Outcome) int { return slices.Index(endings, a.Ending) - slices.Index(endings, b.Ending) })
-	if more := len(slices.DeleteFunc(open, func(o Outcome) bool { return o.Ending != t.Outcome.Ending })) - 1; more > 0 && t.Outcome.Ending != EndingUnknown {
+	t.Outcome = slices.MinFunc(open, func(a, b Conclusion) int { return slices.Index(endings, a.Ending) - slices.Index(endings, b.Ending) })
+	if more := len(slices.DeleteFunc(open, func(o Conclusion) bool { return o.Ending != t.Outcome.Ending })) - 1; more > 0 && t.Outcome.Ending != EndingUnknown {
 		t.Outcome.Summary += fmt.Sprintf(", and %d more like it", more)
 	}
 	extent := "1 event"
@@ -78,9 +78,9 @@ func (t *Trace) sumUp(partial bool) {
 }
 
 // looseEnds lists what has not gone all the way of one event.
-func (t *Trace) looseEnds(e *TraceEvent) (open []Outcome) {
+func (t *Trace) looseEnds(e *TraceEvent) (open []Conclusion) {
 	add := func(ending Ending, format string, args ...any) {
-		open = append(open, Outcome{ending, fmt.Sprintf(format, args...), e.ID})
+		open = append(open, Conclusion{ending, fmt.Sprintf(format, args...), e.ID})
 	}
 	switch name := e.name(); e.State {
 	case StatePublished, StateForeign:
@@ -116,7 +116,7 @@ func (t *Trace) looseEnds(e *TraceEvent) (open []Outcome) {
 }
 
 // lastStep tells of the latest event of a trace that has no loose ends.
-func (t *Trace) lastStep(rows []TraceRow) Outcome {
+func (t *Trace) lastStep(rows []TraceRow) Conclusion {
 	last := slices.MaxFunc(rows, func(a, b TraceRow) int { return cmp.Or(a.began().Compare(b.began()), a.Depth-b.Depth) })
 	var handlers []string
 	var at time.Time
@@ -126,13 +126,13 @@ func (t *Trace) lastStep(rows []TraceRow) Outcome {
 		}
 	}
 	if len(handlers) == 0 {
-		return Outcome{EndingFinished, "it ended with " + last.name() + ", which no known handler takes", last.ID}
+		return Conclusion{EndingFinished, "it ended with " + last.name() + ", which no known handler takes", last.ID}
 	}
 	summary := fmt.Sprintf("it ended when %s applied %s", strings.Join(handlers, " and "), last.name())
 	if start := t.Roots[0].CreatedAt; len(t.Roots) == 1 && !start.IsZero() && at.After(start) {
 		summary += ", " + text.Roughly(at.Sub(start)) + " after the first event"
 	}
-	return Outcome{EndingFinished, summary, last.ID}
+	return Conclusion{EndingFinished, summary, last.ID}
 }
 
 // HandlerName names d's handler, with its service if the trace has several or it is a peer's.
