@@ -117,3 +117,11 @@ func age(s admin.Seconds) string {
 	}
 	return s.String()
 }
+
+// section prints a table after a blank line, or nothing if it has no rows.
+func (s screen) section(heading string, rows [][]string) {
+	if len(rows) > 0 {
+		s.gap()
+		s.table(heading, rows)
+	}
+}

@@ -53,30 +53,16 @@ func renderStatus(out screen, s admin.Status) {
 		{"Inbox", fmt.Sprintf("%s parked, %s held, %s dead", number(s.Parked), number(s.Held), number(s.Dead))},
 		{"Forwarder", describeForwarder(s)},
 	})
-	section := func(heading string, rows [][]string) {
-		if len(rows) > 0 {
-			out.gap()
-			out.table(heading, rows)
-		}
-	}
-	section("TOPIC|UNSENT|FAILED|HELD|OLDEST|RATE|LATENCY P50|P99", rowsOf(s.Topics, func(t admin.TopicStatus) []string {
+	out.section("TOPIC|UNSENT|FAILED|HELD|OLDEST|RATE|LATENCY P50|P99", rowsOf(s.Topics, func(t admin.TopicStatus) []string {
 		return []string{t.Topic, number(t.Unsent), number(t.Failed), number(t.Held), age(t.OldestUnsentAge),
 			fmt.Sprintf("%.1f/s", t.Rate), age(t.LatencyP50), age(t.LatencyP99)}
 	}))
-	section("HANDLER|LAG|PARKED|HELD|DEAD|OLDEST HELD|INSTANCES|RATE", rowsOf(s.Handlers, func(h admin.HandlerStatus) []string {
-		var lag string
-		if h.Lag != nil {
-			lag = number(*h.Lag)
-		} else if h.Retired {
-			lag = "retired"
-		}
-		return []string{h.Handler, lag, number(h.Parked), number(h.Held), number(h.Dead), strings.TrimSpace(age(h.OldestHeldAge) + " " + h.OldestHeldID),
+	out.section("HANDLER|LAG|PARKED|HELD|DEAD|OLDEST HELD|INSTANCES|RATE", rowsOf(s.Handlers, func(h admin.HandlerStatus) []string {
+		return []string{h.Handler, describeLag(h), number(h.Parked), number(h.Held), number(h.Dead), strings.TrimSpace(age(h.OldestHeldAge) + " " + h.OldestHeldID),
 			number(len(h.Instances)), fmt.Sprintf("%.1f/s", h.Rate)}
 	}))
-	section("HANDLER|TOPIC|SKIPPED TYPE|MESSAGES|LAST", rowsOf(s.Skipped, func(k admin.SkippedType) []string {
-		return []string{k.Handler, k.Topic, k.Type, number(k.Messages), text.Roughly(s.At.Sub(k.LastAt)) + " ago"}
-	}))
-	section("SLOT|ACTIVE|LAG|RETAINED WAL|WAL STATUS", rowsOf(s.Slots, func(slot admin.SlotStatus) []string {
+	renderSkipped(out, s.Skipped, s.At)
+	out.section("SLOT|ACTIVE|LAG|RETAINED WAL|WAL STATUS", rowsOf(s.Slots, func(slot admin.SlotStatus) []string {
 		return []string{slot.Name, fmt.Sprint(slot.Active), text.Bytes(slot.LagBytes), text.Bytes(slot.RetainedBytes), slot.WALStatus}
 	}))
 	for i, note := range statusNotes(s) {
@@ -87,12 +73,28 @@ func renderStatus(out screen, s admin.Status) {
 	}
 }
 
+func renderSkipped(out screen, skipped []admin.SkippedType, now time.Time) {
+	out.section("HANDLER|TOPIC|SKIPPED TYPE|MESSAGES|LAST", rowsOf(skipped, func(k admin.SkippedType) []string {
+		return []string{k.Handler, k.Topic, k.Type, number(k.Messages), text.Roughly(now.Sub(k.LastAt)) + " ago"}
+	}))
+}
+
 func rowsOf[T any](list []T, row func(T) []string) [][]string {
 	rows := make([][]string, len(list))
 	for i, entry := range list {
 		rows[i] = row(entry)
 	}
 	return rows
+}
+
+func describeLag(h admin.HandlerStatus) string {
+	switch {
+	case h.Lag != nil:
+		return number(*h.Lag)
+	case h.Retired:
+		return "retired"
+	}
+	return ""
 }
 
 func describeForwarder(s admin.Status) string {

@@ -19,15 +19,16 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/lib/pq"
+	"github.com/jmoiron/sqlx"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/tailrace-go/tailrace/app"
-	"github.com/tailrace-go/tailrace/app/cqrstx"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/lab/servers"
 	"github.com/tailrace-go/tailrace/lab/testenv"
+	"github.com/tailrace-go/tailrace/middleware"
 	"github.com/tailrace-go/tailrace/outbox"
 )
 
@@ -125,7 +126,9 @@ type step struct {
 	N       int
 }
 
-func note(ctx context.Context, tx *app.Tx, s step) error {
+func note(ctx context.Context, tx *app.Tx, s step) error { return noteIn(ctx, tx, s) }
+
+func noteIn(ctx context.Context, tx sqlx.ExecerContext, s step) error {
 	_, err := tx.ExecContext(ctx, `INSERT INTO applied (account, n, consumer) VALUES ($1, $2, 'new')`, s.Account, s.N)
 	return err
 }
@@ -145,7 +148,7 @@ func replace(topic, group string, with ...app.HandlerOption) func(*app.App) {
 				if err := json.Unmarshal(msg.Payload, &s); err != nil {
 					return nil, err
 				}
-				return nil, note(msg.Context(), cqrstx.Tx(msg.Context()), s)
+				return nil, noteIn(msg.Context(), middleware.Tx(msg.Context()), s)
 			}))...)
 	}
 }
