@@ -121,14 +121,16 @@ func routes(t *testing.T, handler http.Handler) (lines []string) {
 		"GET /healthz", "GET /readyz", "GET /metrics", "GET /", "GET /trace?id=", "GET /api/status", "GET /api/doctor",
 		"GET /api/trace?id=", "GET /api/show?id=", "GET /api/audit?limit=&after=",
 		"GET /api/list?id=&state=&topic=&handler=&key=&error=&group=&since=&until=&limit=&after=",
-		"POST /api/replay", "POST /api/discard", "POST /api/resend",
+		"POST /api/replay", "POST /api/discard", "POST /api/resend", "POST /api/erase", "POST /api/peer",
+		"GET /api/map", "GET /api/change?id=", "GET /api/payload?id=&handler=", "GET /api/audit?search=&before=", "GET /api/list?before=",
+		"GET /api/verify?id=&topic=&key=&since=&until=",
 	} {
 		method, target, _ := strings.Cut(route, " ")
 		r := httptest.NewRequestWithContext(t.Context(), method, target, strings.NewReader(`{"filter": {}, "reason": "", "dry_run": true}`))
 		r.Host, r.RemoteAddr = "localhost", "127.0.0.1:4000"
 		answer := httptest.NewRecorder()
 		handler.ServeHTTP(answer, r)
-		if regexp.MustCompile(`is empty|nothing says what`).Match(answer.Body.Bytes()) || answer.Code == http.StatusOK {
+		if regexp.MustCompile(`is empty|nothing says what|has no id|not the id of a change`).Match(answer.Body.Bytes()) || answer.Code == http.StatusOK {
 			lines = append(lines, "route "+route)
 		}
 	}
