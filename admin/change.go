@@ -55,10 +55,11 @@ type Result struct {
 	ID string `json:"change_id,omitempty"`
 	// Preview is what a dry run found, for [Change.Preview].
 	Preview string `json:"preview,omitempty"`
-	// Matched is the sum of Events and Messages, or 1 for a change to a handler or a topic.
+	// Matched is the sum of Events, Messages and Sagas, or 1 for a change to a handler or a topic.
 	Matched  int `json:"matched"`
 	Events   int `json:"events"`
 	Messages int `json:"messages"`
+	Sagas    int `json:"sagas,omitempty"`
 	// Changed is less than Matched by Busy, and by those that were no longer as they were shown.
 	Changed int `json:"changed"`
 	// Busy counts the messages that were left alone because their handler was trying them,

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/tailrace-go/tailrace/internal/store"
 )
@@ -39,16 +40,18 @@ type Unreached struct {
 	UnsentEvents   int `json:"unsent_events"`
 	ParkedMessages int `json:"parked_messages"`
 	DeadLetters    int `json:"dead_letters"`
+	OpenSagas      int `json:"open_sagas"`
 	// ArchivedDays are all the UTC dates that have been archived.
 	ArchivedDays []string `json:"archived_days"`
 	// Topics are those that history shows the aggregate's events were sent to.
 	Topics []string `json:"topics"`
 }
 
-// Erase removes the payloads and headers of one aggregate's events in history,
-// and of its discarded messages. It leaves unsent events, parked messages and
-// dead letters whole: without its payload, each would later pass for a tombstone.
-// What arrives after the preview is left too, with a warning.
+// Erase removes the payloads, headers and errors of one aggregate's events in history and
+// of its resolved messages, the keys of those messages, and the state of the ended sagas
+// that it has taken part in. It reads the whole inbox. It leaves unsent events, parked
+// messages and dead letters whole: without its payload, each would later pass for a
+// tombstone. Open sagas and what arrives after the preview are left too, with a warning.
 func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (Erasure, error) {
 	if err := change.checkFinal("erase"); err != nil {
 		return Erasure{}, err
@@ -66,28 +69,84 @@ func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (
 	if err != nil {
 		return Erasure{}, err
 	}
+	if p.confirmed && len(p.shown.targets) != shownNumbers {
+		return Erasure{}, errDamagedPreview
+	}
 	var e Erasure
 	survey, err := a.survey(ctx, aggregate, &e)
 	if err != nil {
 		return Erasure{}, err
 	}
-	if !survey.Known && !p.confirmed {
-		return Erasure{}, cmp.Or(blameSpaces("aggregate's id", aggregate.ID), notFound("this database has nothing with %s: check the id; "+
-			"if its history has expired, archives and the broker may still have it", aggregate))
-	}
-	if !p.confirmed {
-		// The preview has no rows, but the time of the survey and its two counts.
-		p.shown.targets = []target{{Seq: survey.At}, {Seq: int64(survey.Events)}, {Seq: int64(survey.Messages)}}
-	}
-	if p.Warnings = e.Warnings; p.Repeated {
+	if p.Repeated {
 		e.Result = p.Result
-	} else if e.Result, err = a.eraseInBatches(ctx, p, aggregate.erasure()); err != nil || e.DryRun {
+	} else {
+		applied, err := a.matchErasure(ctx, p, aggregate, survey)
+		if err != nil {
+			return Erasure{}, err
+		}
+		p.Warnings = e.Warnings
+		if e.Result, err = a.eraseInBatches(ctx, p, aggregate, applied); err != nil || e.DryRun {
+			return e, err
+		}
+	}
+	if survey, err = a.survey(ctx, aggregate, &e); err != nil {
 		return e, err
 	}
-	if survey, err = a.survey(ctx, aggregate, &e); survey.Events+survey.Messages > 0 {
-		e.Warnings = append(e.Warnings, fmt.Sprintf("what arrived after the preview keeps its payload (%d): erase again", survey.Events+survey.Messages))
+	applied, err := a.appliedOf(ctx, aggregate, time.UnixMicro(p.erasureTime()), time.Time{})
+	if left := survey.Total() + len(applied); left > 0 {
+		e.Warnings = append(e.Warnings, fmt.Sprintf("what arrived after the preview keeps its data (%d): erase again", left))
 	}
 	return e, err
+}
+
+// An erase's preview has no rows, but these numbers in their place.
+const (
+	shownTime = iota
+	shownEvents
+	shownMessages
+	shownSagas
+	shownNumbers
+)
+
+// erasureTime is that of the survey which the preview showed, as [store.Erasure.Until].
+func (p *plan) erasureTime() int64 { return p.shown.targets[shownTime].Seq }
+
+// matchErasure gives p its counts, and returns the ids of the aggregate's applied messages.
+func (a *Admin) matchErasure(ctx context.Context, p *plan, aggregate Aggregate, survey store.ErasureSurvey) (applied []string, err error) {
+	if !p.confirmed {
+		p.shown.targets = make([]target, shownNumbers)
+		p.shown.targets[shownTime].Seq = survey.At
+	}
+	if applied, err = a.appliedOf(ctx, aggregate, time.Time{}, time.UnixMicro(p.erasureTime()+1)); err != nil {
+		return nil, err
+	}
+	shown := p.shown.targets
+	if !p.confirmed {
+		shown[shownEvents].Seq, shown[shownMessages].Seq, shown[shownSagas].Seq = int64(survey.Events), int64(survey.Messages+len(applied)), int64(survey.Sagas)
+	}
+	p.Events, p.Messages, p.Sagas = int(shown[shownEvents].Seq), int(shown[shownMessages].Seq), int(shown[shownSagas].Seq)
+	if p.Matched = p.Events + p.Messages + p.Sagas; p.Matched > 0 || survey.Known {
+		return applied, nil
+	}
+	// An erase can take the last trace of a key, and to repeat it is no mistake.
+	if earlier, err := ask[struct{ Found bool }](ctx, a, store.Timeout, store.WasErased(p.asked)); err != nil || earlier[0].Found {
+		return nil, err
+	}
+	return nil, cmp.Or(blameSpaces("aggregate's id", aggregate.ID), notFound("this database has nothing with %s: check the id; "+
+		"if its history has expired, archives and the broker may still have it", aggregate))
+}
+
+// appliedOf reads the inbox for the messages that were applied at once, whose keys have no
+// index. An id comes once for each handler.
+func (a *Admin) appliedOf(ctx context.Context, aggregate Aggregate, since, before time.Time) (ids []string, _ error) {
+	err := a.eachAppliedPage(ctx, []string{aggregate.ID}, since, before, func(page store.AppliedPage) {
+		for _, hit := range page.Hits {
+			if aggregate.Type == "" || hit.AggregateType == "" || hit.AggregateType == aggregate.Type {
+				ids = append(ids, hit.ID)
+			}
+		}
+	})
+	return ids, explain(err)
 }
 
 // survey adds to e what is out of reach now. It runs before an erase, for what slips
@@ -104,7 +163,7 @@ func (a *Admin) survey(ctx context.Context, aggregate Aggregate, e *Erasure) (st
 	was := e.Unreached
 	e.Unreached = Unreached{
 		UnsentEvents: max(was.UnsentEvents, s.Unsent), ParkedMessages: max(was.ParkedMessages, s.Parked), DeadLetters: max(was.DeadLetters, s.Dead),
-		ArchivedDays: days, Topics: s.Topics,
+		OpenSagas: max(was.OpenSagas, s.OpenSagas), ArchivedDays: days, Topics: s.Topics,
 	}
 	e.Warnings = e.Unreached.warnings()
 	return s, nil
@@ -114,18 +173,19 @@ func (g Aggregate) erasure() store.Erasure {
 	return store.Erasure{AggregateType: g.Type, AggregateID: g.ID}
 }
 
-func (a *Admin) eraseInBatches(ctx context.Context, p *plan, erasure store.Erasure) (Result, error) {
-	shown := p.shown.targets
-	if len(shown) != 3 {
-		return Result{}, errDamagedPreview
-	}
-	erasure.Until, p.Events, p.Messages = shown[0].Seq, int(shown[1].Seq), int(shown[2].Seq)
-	p.Matched = p.Events + p.Messages
+func (a *Admin) eraseInBatches(ctx context.Context, p *plan, aggregate Aggregate, applied []string) (Result, error) {
+	erasure, taken := aggregate.erasure(), 0
+	erasure.Until = p.erasureTime()
 	return a.inParts(ctx, p, func(int) step {
+		applied, taken = applied[taken:], 0 // a step that another call has made takes none of these
 		return step{size: eraseBatch, apply: func(ctx context.Context, tx store.Tx) (effect, error) {
-			erased, err := a.store.History.Erase(ctx, tx, erasure, eraseBatch)
-			n := erased.Events + erased.Messages
-			return effect{changed: n, last: n < eraseBatch}, err
+			taken = min(len(applied), eraseBatch)
+			erased, err := a.store.History.Erase(ctx, tx, erasure, applied[:taken], eraseBatch)
+			last := erased.Total() < eraseBatch && taken == len(applied)
+			if err == nil && last {
+				err = a.store.Controls.EraseErrors(ctx, tx, erasure)
+			}
+			return effect{changed: erased.Total(), last: last}, err
 		}}
 	})
 }
@@ -142,6 +202,9 @@ func (u Unreached) warnings() (list []string) {
 		if left.n > 0 {
 			list = append(list, fmt.Sprintf("%s keep their payloads (%d): erase again %s", left.what, left.n, left.fix))
 		}
+	}
+	if u.OpenSagas > 0 {
+		list = append(list, fmt.Sprintf("open sagas keep their state (%d): erase again once they have ended", u.OpenSagas))
 	}
 	if n := len(u.ArchivedDays); n > 0 {
 		list = append(list, fmt.Sprintf("the archives from %s to %s are not searched: remove the aggregate from them yourself",

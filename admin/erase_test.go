@@ -1,6 +1,7 @@
 package admin_test
 
 import (
+	"context"
 	"database/sql"
 	"strings"
 	"testing"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
 )
@@ -148,4 +150,79 @@ func TestEraseTakesALargeAggregateInSeveralTransactions(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, 5001, erasure.Changed)
 	require.Equal(t, "1, 5000", r.list("changed", "audit"))
+}
+
+func TestEraseReachesTheKeysOfAppliedMessagesAndTheTextsOfErrors(t *testing.T) {
+	r := newRig(t)
+	long := strings.Repeat("k", 300)
+	r.applied("at once", "user", "44")
+	r.applied("untyped", "", "44")
+	r.applied("other type", "order", "44")
+	r.applied("other id", "user", "45")
+	r.applied("long", "user", text.Identifier(long))
+	r.history("refused", "44", "")
+	r.exec(`UPDATE tailrace.outbox_history SET discarded = true, payload = NULL, error = 'too large for a@example.com';
+		INSERT INTO tailrace.inbox (handler_id, seq, message_id, state, resolved_at, key, aggregate_type, errors)
+		VALUES (1, 1, 'retried', 'applied', now(), '44', 'user', '[{"error": "no mailbox for a@example.com"}]'),
+			(1, 2, 'retried order', 'applied', now(), '44', 'order', '[{"error": "no stock"}]');
+		INSERT INTO tailrace.handler_controls (handler_id, throttled_until, throttle_error, breaker_until, breaker_error)
+		VALUES (1, now(), 'slow down, a@example.com', now() + interval '1 hour', 'GET /users/44 failed'),
+			(2, now() + interval '1 hour', 'quota used up', now(), 'no mailbox for a@example.com')`)
+	user := admin.Aggregate{ID: "44", Type: "user"}
+	shown, err := r.Erase(r.ctx, user, dryRun)
+	change := r.confirming(shown.Result, err)
+	r.applied("newcomer", "user", "44")
+
+	erasure, err := r.Erase(r.ctx, user, change)
+
+	require.NoError(t, err)
+	require.Equal(t, []int{1, 3, 4}, []int{shown.Events, shown.Messages, erasure.Changed})
+	require.Contains(t, erasure.Warnings, "what arrived after the preview keeps its data (1): erase again")
+	require.Equal(t, "long, newcomer, other id, other type, retried order",
+		r.value(`SELECT string_agg(message_id, ', ' ORDER BY message_id) FROM tailrace.inbox WHERE num_nonnulls(key, applied_key, errors) > 0`))
+	require.Empty(t, r.value(`SELECT max(error) FROM tailrace.outbox_history`))
+	require.Equal(t, "quota used up", r.value(`SELECT string_agg(concat(throttle_error, breaker_error), '') FROM tailrace.handler_controls`))
+
+	for _, changed := range []int{1, 0} {
+		erasure, err = r.Erase(r.ctx, admin.Aggregate{ID: long}, privacyRequest)
+		require.NoError(t, err)
+		require.Equal(t, changed, erasure.Changed)
+	}
+	r.notFound(long)
+}
+
+func TestAnInterruptedEraseOfManyAppliedMessagesGoesOnWhereItStopped(t *testing.T) {
+	r := newRig(t)
+	r.exec(`INSERT INTO tailrace.inbox (handler_id, resolved_at, message_id, state, applied_key)
+		SELECT 1, now(), n, 'applied', 'busy' FROM generate_series(1, 10001) AS n`)
+	shown, err := r.Erase(r.ctx, admin.Aggregate{ID: "busy"}, dryRun)
+	change := r.confirming(shown.Result, err)
+	interrupted, interrupt := context.WithCancel(r.ctx)
+	defer interrupt()
+	change.Progress = func(int, int) { interrupt() }
+	_, err = r.Erase(interrupted, admin.Aggregate{ID: "busy"}, change)
+	require.ErrorContains(t, err, "stopped after 5000 of 10001")
+
+	erasure, err := r.Erase(r.ctx, admin.Aggregate{ID: "busy"}, change)
+
+	require.NoError(t, err)
+	require.Equal(t, 10001, erasure.Changed)
+	require.Equal(t, "0", r.value(`SELECT count(applied_key) FROM tailrace.inbox`))
+}
+
+func TestEraseRemovesTheStateOfEndedSagasAndNamesTheOpen(t *testing.T) {
+	r := newRig(t)
+	r.exec(`INSERT INTO tailrace.sagas (handler_id, id, aggregate_type, other_keys, started_at, closed_at, data)
+		VALUES (1, '42', 'user', NULL, now(), now(), '"own"'), (2, '42', 'order', NULL, now(), now(), '"other type"'),
+			(3, '42', 'user', NULL, now(), NULL, '"open"'), (4, 'order-1', 'order', '{42,payment-1}', now(), now(), '"took part"'),
+			(1, '43', 'user', NULL, now(), now(), '"other id"')`)
+
+	for _, sagas := range []int{2, 0} {
+		erasure, err := r.Erase(r.ctx, admin.Aggregate{ID: "42", Type: "user"}, privacyRequest)
+		require.NoError(t, err)
+		require.Equal(t, []int{sagas, sagas, 1}, []int{erasure.Sagas, erasure.Changed, erasure.Unreached.OpenSagas})
+		require.Contains(t, erasure.Warnings, "open sagas keep their state (1): erase again once they have ended")
+	}
+	require.Equal(t, `"open" "other id" "other type"`, r.value(`SELECT string_agg(data::text, ' ' ORDER BY data::text) FROM tailrace.sagas`))
+	require.Equal(t, "{payment-1}", r.value(`SELECT other_keys::text FROM tailrace.sagas WHERE id = 'order-1'`))
 }

@@ -77,7 +77,7 @@ type recordedPart struct {
 
 func sumOf(id string, parts []recordedPart) Result {
 	first := parts[0].Part
-	sum := Result{ID: id, Matched: first.Matched, Events: first.Events, Messages: first.Messages}
+	sum := Result{ID: id, Matched: first.Matched, Events: first.Events, Messages: first.Messages, Sagas: first.Sagas}
 	for _, p := range parts {
 		sum.Changed, sum.Busy = sum.Changed+p.Part.Changed, sum.Busy+p.Part.Busy
 	}
@@ -178,7 +178,9 @@ func (a *Admin) inParts(ctx context.Context, p *plan, stepAt func(n int) step) (
 		}
 	}
 	result.ID, result.Repeated = p.shown.change.String(), true
-	planned := store.Part{Change: result.ID, Action: p.action, Digest: p.shown.digest(), Matched: p.Matched, Events: p.Events, Messages: p.Messages}
+	planned := store.Part{
+		Change: result.ID, Action: p.action, Digest: p.shown.digest(), Matched: p.Matched, Events: p.Events, Messages: p.Messages, Sagas: p.Sagas,
+	}
 	for done := 0; ; planned.Number++ {
 		s := stepAt(planned.Number)
 		planned.Handler = s.handler

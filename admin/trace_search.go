@@ -90,7 +90,7 @@ func (a *Admin) scan(ctx context.Context, terms []string, limit time.Duration, a
 	var errInbox, errHistory error
 	var scans sync.WaitGroup
 	scans.Go(func() {
-		errInbox = a.eachAppliedPage(timed, terms, func(page store.AppliedPage) {
+		errInbox = a.eachAppliedPage(timed, terms, time.Time{}, time.Time{}, func(page store.AppliedPage) {
 			reached, unlabelled = page.Oldest, cmp.Or(unlabelled, page.Unlabelled)
 			for _, hit := range page.Hits {
 				applied.add(peerHit{ID: hit.ID, Term: terms[hit.Key], Field: fieldKey, AggregateType: hit.AggregateType})
@@ -123,16 +123,15 @@ func unlabelledNote(latest time.Time) string {
 	return "messages that an earlier release or the SQL function claim applied, the latest at " + stamp(latest) + ", have no key on record"
 }
 
-// eachAppliedPage goes through the inbox from its latest row back. Each page has a snapshot
-// of its own, so that a long search does not hold back vacuum.
-func (a *Admin) eachAppliedPage(ctx context.Context, keys []string, visit func(store.AppliedPage)) error {
-	var before time.Time
+// eachAppliedPage goes through the inbox from before back to at least since; zero is no bound.
+// Each page has a snapshot of its own, so that a long search does not hold back vacuum.
+func (a *Admin) eachAppliedPage(ctx context.Context, keys []string, since, before time.Time, visit func(store.AppliedPage)) error {
 	for {
 		pages, err := store.Ask[store.AppliedPage](ctx, a.store, store.Timeout, store.AppliedBefore(keys, before, inboxPage))
 		if err != nil {
 			return err
 		}
-		if visit(pages[0]); pages[0].Rows < inboxPage {
+		if visit(pages[0]); pages[0].Rows < inboxPage || pages[0].Oldest.Before(since) {
 			return nil
 		}
 		before = pages[0].Oldest

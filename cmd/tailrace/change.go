@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -107,13 +108,16 @@ func renderLeft(out screen, r admin.Result) {
 }
 
 func matched(r admin.Result) string {
-	switch {
-	case r.Messages == 0:
-		return counted(r.Events, "event")
-	case r.Events == 0:
-		return counted(r.Messages, "message")
+	var kinds []string
+	for _, kind := range []struct {
+		n    int
+		noun string
+	}{{r.Events, "event"}, {r.Messages, "message"}, {r.Sagas, "ended saga"}} {
+		if kind.n > 0 {
+			kinds = append(kinds, counted(kind.n, kind.noun))
+		}
 	}
-	return counted(r.Events, "event") + " and " + counted(r.Messages, "message")
+	return cmp.Or(strings.Join(kinds, " and "), counted(0, "event"))
 }
 
 func renderPreview(out screen, r admin.Result) {

@@ -14,9 +14,9 @@ func (c *cli) eraseCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "erase AGGREGATE-ID --reason WHY",
 		Short: "Remove one aggregate's payloads from this database",
-		Long: "Remove the payloads and headers of one aggregate's events in history, and of its discarded messages.\n" +
-			"It cannot be undone. It says what it could not reach: unsent events, parked messages, dead letters,\n" +
-			"archives and the broker.",
+		Long: "Remove the payloads, headers and errors of one aggregate's events in history and of its resolved messages,\n" +
+			"the keys of those messages, and the state of its ended sagas. It cannot be undone. It says what it could\n" +
+			"not reach: unsent events, parked messages, dead letters, open sagas, archives and the broker.",
 		Example: "  tailrace erase 42 --aggregate-type customer --reason 'privacy request 1093'",
 		Args:    oneID,
 	}
@@ -33,11 +33,11 @@ func (c *cli) eraseCommand() *cobra.Command {
 func renderErasure(out screen, e admin.Erasure) {
 	switch {
 	case e.Matched == 0 && e.Changed == 0:
-		out.line("There is nothing to erase in history or among the discarded messages.")
+		out.line("There is nothing to erase in history, resolved messages or ended sagas.")
 	case e.DryRun:
 		out.line("Without --dry-run, this would erase %s.", matched(e.Result))
 	case e.Changed != e.Matched:
-		out.line("Erased %s events and messages; there were %s at the start.", number(e.Changed), number(e.Matched))
+		out.line("Erased %s rows; there were %s at the start.", number(e.Changed), number(e.Matched))
 	default:
 		out.line("Erased %s.", matched(e.Result))
 	}

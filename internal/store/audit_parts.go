@@ -20,6 +20,7 @@ type Part struct {
 	Matched  int    `json:"matched"`
 	Events   int    `json:"events"`
 	Messages int    `json:"messages"`
+	Sagas    int    `json:"sagas,omitempty"`
 
 	Changed int `json:"changed"`
 	// Busy counts the messages that were left because they were being tried.

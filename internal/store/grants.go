@@ -77,7 +77,7 @@ var Duties = []Duty{
 	{"run sagas", []string{"consumer"}, []grant{on("sagas", "SELECT", "INSERT", "UPDATE")}},
 	{"expire sagas", []string{"forwarder", "consumer", "operator"}, []grant{on("sagas", "SELECT", "UPDATE (closed_at)", "DELETE")}},
 	{"see sagas", []string{"viewer"}, each("SELECT", "sagas")},
-	{"end and erase sagas", []string{"operator"}, []grant{on("sagas", "UPDATE (data, deadlines)")}},
+	{"end and erase sagas", []string{"operator"}, []grant{on("sagas", "UPDATE (data, deadlines, other_keys)")}},
 	{"store positions", []string{"consumer"}, slices.Concat([]grant{
 		on("positions", "SELECT", "INSERT", "UPDATE"),
 		on("gaps", "SELECT", "INSERT", "UPDATE"),
@@ -110,7 +110,7 @@ var Duties = []Duty{
 		on("outbox_events", "INSERT", "DELETE"),
 		on("outbox_failures", "DELETE"),
 		on("outbox_seq", "USAGE"),
-		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers)"),
+		on("outbox_history", "INSERT", "UPDATE (erased, payload, headers, error)"),
 		on("inbox", "UPDATE (state, resolved_at, due_at, attempts, running, crashes, errors, headers, payload, hold, key, applied_key)"),
 		on("lease", "UPDATE (rewinds)"),
 		on("handler_controls", "INSERT", "UPDATE"),

@@ -7,3 +7,4 @@ ALTER TABLE {schema}.inbox
   ADD applied_key text COLLATE "C";
 
 CALL {schema}.grant_to_holders('UPDATE (key, applied_key) ON inbox', 'INSERT', 'audit');
+CALL {schema}.grant_to_holders('UPDATE (error) ON outbox_history', 'INSERT', 'audit');

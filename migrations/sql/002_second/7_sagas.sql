@@ -31,4 +31,4 @@ COMMENT ON TABLE {schema}.sagas IS 'Private to Tailrace: the state of sagas.';
 CALL {schema}.grant_to_holders('SELECT, INSERT, UPDATE ON sagas', 'INSERT', 'inbox');
 CALL {schema}.grant_to_holders('SELECT, UPDATE (closed_at), DELETE ON sagas', 'UPDATE', 'housekeeping');
 CALL {schema}.grant_to_holders('SELECT ON sagas', 'SELECT', 'lease');
-CALL {schema}.grant_to_holders('UPDATE (data, deadlines) ON sagas', 'INSERT', 'audit');
+CALL {schema}.grant_to_holders('UPDATE (data, deadlines, other_keys) ON sagas', 'INSERT', 'audit');
