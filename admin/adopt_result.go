@@ -1,10 +1,7 @@
 package admin
 
 import (
-	"context"
-	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/tailrace-go/tailrace/internal/header"
@@ -103,63 +100,4 @@ func adoptionOf(p store.Preview, adopted *store.Adoption) (result Adoption, err 
 	}
 	result.SQL, err = p.Script()
 	return result, err
-}
-
-// AdoptedTable is an adopted table's share of a [Status].
-type AdoptedTable struct {
-	Table  string    `json:"table"`
-	Layout string    `json:"layout"`
-	Since  time.Time `json:"since"`
-	// State is "adopted", "taking over", "triggers missing" or "dropped".
-	State string `json:"state"`
-	// Backlog is about how many rows a takeover has yet to put in the outbox.
-	Backlog int64 `json:"backlog,omitempty"`
-}
-
-const (
-	takingOver      = "taking over"
-	triggersMissing = "triggers missing"
-	tableDropped    = "dropped"
-)
-
-func (s *Status) readAdopted(ctx context.Context, r *store.Report) error {
-	adoptions, err := store.Rows[store.Adoption](ctx, r, store.AllAdoptions())
-	for _, a := range adoptions {
-		t := AdoptedTable{Table: a.Table, Layout: a.Mapping.Layout, Since: a.Since, State: store.Adopted, Backlog: a.Backlog}
-		switch {
-		case a.Table == "":
-			t.Table, t.State = a.AdoptedAs, tableDropped
-		case !a.HasTriggers:
-			t.State = triggersMissing
-		case a.State != store.Adopted:
-			t.State = takingOver
-		}
-		s.Adopted = append(s.Adopted, t)
-	}
-	return err
-}
-
-func (d *doctor) checkAdopted(status Status) string {
-	var fine []string
-	for _, t := range status.Adopted {
-		again := "tailrace adopt " + text.ShellWord(t.Table)
-		switch t.State {
-		case tableDropped:
-			d.warn("adopted table "+t.Table+" has been dropped", "remove what is left: "+again+" --undo")
-		case triggersMissing:
-			d.problem("a trigger of adopted table "+t.Table+" is dropped or disabled, so its new rows may not be sent", "restore it, and take those rows over: "+again)
-		case takingOver:
-			d.problem(fmt.Sprintf("the takeover of table %s is not finished, with about %d rows to go, and its new rows wait for that", t.Table, t.Backlog),
-				"finish it, or see what it waits for: "+again)
-		default:
-			fine = append(fine, t.Table)
-		}
-		if status.Forwarder.Source == "debezium" {
-			d.problem("the source debezium also sends the FAILED events of adopted table "+t.Table, "use the source polling or cdc")
-		}
-	}
-	if len(fine) == 0 {
-		return "no table is adopted"
-	}
-	return "new rows become events in " + strings.Join(fine, ", ")
 }

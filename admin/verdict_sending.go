@@ -48,6 +48,8 @@ var sendingConditions = []condition{
 		fix:  "See why the broker refused them, fix that and replay them; or discard them.", command: "tailrace list --state failed", page: "list?state=failed",
 		explains: []string{"backlog_old"},
 	},
+	adoptionStopped,
+	takeoverUnfinished,
 	{
 		kind: "source_trouble", level: LevelWarning, alert: "TailraceSourceTrouble",
 		find: func(s *Status) []symptom {

@@ -63,6 +63,13 @@ var statusGauges = []statusGauge{
 	newGauge("tailrace_handler_gaps", "Places where Kafka lost records that the handler may not have read, until an operator accepts them.", handlerLabel, readGaps),
 	newGauge("tailrace_handler_group_shared", "1 if the handler's consumer group has members on more than one database.", handlerLabel, readSharedGroups),
 
+	newGauge("tailrace_adoption_stopped", "1 if an adopted table's new rows are not being sent.", []string{"table"}, func(s admin.Status, emit emit) {
+		for _, t := range s.Adopted {
+			if t.State != "dropped" { // another table may have its name by now
+				emit(oneIf(t.Stopped), t.Table)
+			}
+		}
+	}),
 	newGauge("tailrace_slot_retained_bytes", "WAL that the server retains for a replication slot of this database.", []string{"slot"}, func(s admin.Status, emit emit) {
 		for _, slot := range s.Slots {
 			emit(float64(slot.RetainedBytes), slot.Name)

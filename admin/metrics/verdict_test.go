@@ -63,6 +63,8 @@ var situations = []struct {
 	{"no forwarder", "no_forwarder", func(s system) { s.Forwarder.Active, s.topic.OldestUnsentAge = false, 600 }},
 	{"a paused topic", "topic_paused", system.pauseTopic},
 	{"a failed event", "failed_events", func(s system) { s.topic.Failed, s.topic.OldestUnsentAge = 1, 600 }},
+	{"a takeover", "taking_over", func(s system) { s.Adopted = []admin.AdoptedTable{{Table: "outbox", State: "taking over"}} }},
+	{"a dropped trigger", "adoption_stopped", func(s system) { s.Adopted = []admin.AdoptedTable{{Table: "outbox", Stopped: true}} }},
 	{"a broken source", "source_trouble", func(s system) { s.Forwarder.SourceTrouble = "no slot" }},
 	{"an old backlog", "backlog_old", func(s system) { s.topic.OldestUnsentAge = 301 }},
 	{"a slot with no reader", "slot_retains_wal", func(s system) { s.Slots = []admin.SlotStatus{{Name: "old", RetainedBytes: 1<<30 + 1}} }},

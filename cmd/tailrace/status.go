@@ -62,6 +62,9 @@ func renderStatus(out screen, s admin.Status) {
 			number(len(h.Instances)), fmt.Sprintf("%.1f/s", h.Rate)}
 	}))
 	renderSkipped(out, s.Skipped, s.At)
+	out.section("ADOPTED TABLE|LAYOUT|STATE|ROWS TO TAKE OVER", rowsOf(s.Adopted, func(t admin.AdoptedTable) []string {
+		return []string{t.Table, t.Layout, t.State, number(t.Backlog)}
+	}))
 	out.section("SLOT|ACTIVE|LAG|RETAINED WAL|WAL STATUS", rowsOf(s.Slots, func(slot admin.SlotStatus) []string {
 		return []string{slot.Name, fmt.Sprint(slot.Active), text.Bytes(slot.LagBytes), text.Bytes(slot.RetainedBytes), slot.WALStatus}
 	}))

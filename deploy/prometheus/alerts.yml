@@ -204,6 +204,14 @@ groups:
           summary: The forwarder of {{ $labels.job }} cannot use its source
           runbook: docs/operating.md#tailracesourcetrouble
 
+      - alert: TailraceAdoptionStopped
+        expr: max by (job, table) (tailrace_adoption_stopped) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: New rows of {{ $labels.table }} are not being sent
+          runbook: docs/operating.md#tailraceadoptionstopped
+
       - alert: TailraceSlotRetainsWAL
         expr: max by (job, slot) (tailrace_slot_retained_bytes) > 2^30
         for: 10m

@@ -314,6 +314,21 @@ tests:
               summary: "Replication slot debezium retains over 1 GiB of WAL"
               runbook: docs/operating.md#tailraceslotretainswal
 
+  - name: one of two adopted tables has lost a trigger
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_adoption_stopped{job="shop", instance="a", table="public.outbox"}', values: 1x5}
+      - {series: 'tailrace_adoption_stopped{job="shop", instance="a", table="public.mail"}', values: 0x5}
+    alert_rule_test:
+      - {alertname: TailraceAdoptionStopped, eval_time: 1m}
+      - alertname: TailraceAdoptionStopped
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {job: shop, table: public.outbox, severity: critical}
+            exp_annotations:
+              summary: New rows of public.outbox are not being sent
+              runbook: docs/operating.md#tailraceadoptionstopped
+
   - name: housekeeping fails again and again in one job, and once in another
     interval: 1m
     input_series:

@@ -306,7 +306,8 @@ BEGIN
   INSERT INTO {{.Schema}}.adoptions (name, relation, table_name, source, mapping, state, slots, slots_lsn)
   VALUES ('{{.Name}}', target, {{literal .Table}}, {{.Source}},
     {{literal .JSON}}, 'listing', {{literal .SlotArray}}, pg_current_wal_insert_lsn())
-  ON CONFLICT (name) DO UPDATE SET relation = target, source = excluded.source, mapping = excluded.mapping, state = 'listing', slots_lsn = excluded.slots_lsn;
+  ON CONFLICT (name) DO UPDATE SET relation = target, source = excluded.source, mapping = excluded.mapping, state = 'listing',
+    adopted_at = now(), slots_lsn = excluded.slots_lsn;
   INSERT INTO {{.Schema}}.audit (actor, action, target, reason, changed)
   VALUES ({{literal .Audit.Actor}}, 'adopt', {{literal .Audit.Target}}, {{literal .Audit.Reason}}, 1);
 END {{.Tag}};

@@ -45,6 +45,8 @@ var Duties = []Duty{
 	{"release scheduled events", []string{"forwarder"}, each("EXECUTE", "next_scheduled", "release_scheduled")},
 	{"see scheduled events", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "scheduled_events")},
 	{"send and cancel scheduled events", []string{"operator"}, []grant{on("scheduled_events", "UPDATE (due_at)", "DELETE")}},
+	{"finish the takeover of adopted tables", []string{"forwarder"}, each("EXECUTE", "continue_adoption")},
+	{"see adopted tables", []string{"forwarder", "consumer", "operator", "viewer"}, []grant{on("adoptions", "SELECT"), on("has_triggers", "EXECUTE")}},
 	{"forward", []string{"forwarder"}, []grant{
 		on("outbox_events", "SELECT", "UPDATE (attempts)", "DELETE"),
 		on("outbox_failures", "SELECT", "INSERT", "DELETE"),
