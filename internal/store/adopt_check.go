@@ -6,6 +6,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -54,10 +55,18 @@ func blame(flag string, err error) error {
 	return mistake("%s does not work on this table: %v; write SQL over its columns, with the schema of any function or table", flag, err)
 }
 
+var readsClock = regexp.MustCompile(`(?i)\b((now|(clock|statement|transaction)_timestamp)\s*\(\s*\)|(current_(timestamp|date|time)|localtimestamp|localtime)\b)`)
+
 // check finds now whatever would fail for every row. The triggers catch errors, so they would hide it.
 func (p *Plan) check(ctx context.Context, tx Tx) (err error) {
 	if len(p.table.key()) == 0 && p.HasBacklog() {
 		return mistake("table %s has no primary key, so its rows cannot be taken over in batches: add one", p.Table)
+	}
+	if p.table.Inherited {
+		return mistake("other tables inherit from %s, and their rows would not fire its triggers: adopt each of those", p.Table)
+	}
+	if clock := readsClock.FindString(p.Mapping.Unsent); clock != "" {
+		return mistake("--unsent depends on %s, but each row is tested only once, so one that is due later would never be sent: leave that condition out", clock)
 	}
 	if _, err := tx.ExecContext(ctx, `SELECT now() AT TIME ZONE `+literal(p.TimeZone)); err != nil {
 		return mistake("--time-zone %q is no zone: give one such as UTC or Europe/Berlin", p.TimeZone)

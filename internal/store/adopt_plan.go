@@ -75,7 +75,7 @@ func (p *Plan) Function() string { return p.Schema + "." + p.Name }
 func (p *Plan) Functions() string {
 	suffixes := []string{"_event", "_publish", "_triggers", "_step"}
 	if p.Mark != "" {
-		suffixes = append(suffixes, "_unsent", "_mark")
+		suffixes = append(suffixes, "_unsent", "_mark", "_late")
 	}
 	return p.Function() + strings.Join(suffixes, ", "+p.Function())
 }

@@ -69,10 +69,14 @@ BEGIN
     BEGIN
       tailrace_unsent := ({{.Unsent}}) IS TRUE;
       -- Without the trigger that makes its event, a marked row would be lost.
-      IF tailrace_unsent AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = TG_RELID AND tgname = '{{.Name}}_insert' AND tgenabled IN ('O', 'A')) THEN
+      IF tailrace_unsent AND pg_catalog.current_setting('tailrace.{{.Name}}_late', true) IS DISTINCT FROM 'on'
+        AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = TG_RELID AND tgname = '{{.Name}}_insert' AND tgenabled IN ('O', 'A'))
+      THEN
 {{- range .Assignments}}
         tailrace_row.{{.Column.Quoted}} := ({{.Value}});
 {{- end}}
+      ELSIF tailrace_unsent THEN -- a snapshot from before the adoption does not see that trigger
+        PERFORM pg_catalog.set_config('tailrace.{{.Name}}_late', 'on', true);
       END IF;
     END;
   EXCEPTION WHEN OTHERS OR assert_failure THEN
@@ -80,6 +84,17 @@ BEGIN
   END;
   tailrace_unsent := pg_catalog.set_config('tailrace.{{.Name}}', tailrace_unsent::text, true);
   RETURN tailrace_row;
+END {{.Tag}};
+{{- end}}
+
+{{define "late" -}}
+-- Has the transaction's rows marked after their insert. ON CONFLICT DO UPDATE would copy
+-- an early mark to the existing row, which would then never be sent.
+CREATE OR REPLACE FUNCTION {{.Function}}_late() RETURNS trigger
+LANGUAGE plpgsql AS {{.Tag}}
+BEGIN
+  PERFORM pg_catalog.set_config('tailrace.{{.Name}}_late', 'on', true);
+  RETURN NULL;
 END {{.Tag}};
 {{- end}}
 
@@ -95,20 +110,22 @@ DECLARE
   number         bigint;
 BEGIN
 {{- if .Mark}}
-  IF TG_OP = 'UPDATE' THEN
-    IF NOT {{.Function}}_unsent(NEW) OR {{.Function}}_unsent(OLD) THEN
+  IF TG_OP = 'UPDATE' OR current_setting('tailrace.{{.Name}}_late', true) = 'on' THEN
+    IF TG_OP = 'UPDATE' AND (NOT {{.Function}}_unsent(NEW) OR {{.Function}}_unsent(OLD)) THEN
       RETURN NULL;
     END IF;
 {{- if not .Deletes}}
     BEGIN
-      EXECUTE 'UPDATE ' || TG_RELID::regclass || {{literal (print " AS tailrace_row SET " .Mark " WHERE ctid = $1")}} USING NEW.ctid;
+      IF {{.Function}}_unsent(NEW) THEN
+        EXECUTE 'UPDATE ONLY ' || TG_RELID::regclass || {{literal (print " AS tailrace_row SET " .Mark " WHERE ctid = $1")}} USING NEW.ctid;
+      END IF;
     EXCEPTION WHEN OTHERS OR assert_failure THEN
       NULL; -- the old relay then repeats it
     END;
 {{- end}}
   END IF;
 {{- if .Deletes}}
-  EXECUTE 'DELETE FROM ' || TG_RELID::regclass || ' WHERE ctid = $1' USING NEW.ctid;
+  EXECUTE 'DELETE FROM ONLY ' || TG_RELID::regclass || ' WHERE ctid = $1' USING NEW.ctid;
 {{- end}}
 {{- end}}
 {{- if not .Headers}}
@@ -159,6 +176,8 @@ BEGIN
   -- Triggers fire in the order of their names, and this one must see what the others have set.
   EXECUTE 'CREATE OR REPLACE TRIGGER zz_{{.Name}}_mark BEFORE INSERT ON ' || relation
     || {{literal (print " FOR EACH ROW EXECUTE FUNCTION " .Function "_mark()")}};
+  EXECUTE 'CREATE OR REPLACE TRIGGER {{.Name}}_late BEFORE UPDATE ON ' || relation
+    || {{literal (print " FOR EACH STATEMENT EXECUTE FUNCTION " .Function "_late()")}};
   EXECUTE 'CREATE OR REPLACE TRIGGER {{.Name}}_update AFTER UPDATE ON ' || relation
     || ' FOR EACH ROW WHEN (current_setting(''tailrace.adopting'', true) IS DISTINCT FROM ''on'')'
     || {{literal (print " EXECUTE FUNCTION " .Function "_publish(")}} || argument || ')';
@@ -260,6 +279,8 @@ END {{.Tag}};
 {{template "unsent" .}}
 
 {{template "mark" .}}
+
+{{template "late" .}}
 {{end}}
 {{template "publish" .}}
 

@@ -27,6 +27,8 @@ type ForeignTable struct {
 	Columns []Column
 	// Partition is set for a partition of another table.
 	Partition bool
+	// Inherited is set if other tables inherit from it, other than as partitions.
+	Inherited bool
 }
 
 // Column is a column of a [ForeignTable].
@@ -130,7 +132,8 @@ const pinnedPath = `SET LOCAL search_path = pg_catalog, pg_temp`
 
 func describeTable(oid int64) Query {
 	return query(`
-		SELECT c.oid::regclass::text AS name, nspname AS schema, relname AS bare, pg_has_role(relowner, 'USAGE') AS owned, relispartition AS partition, (
+		SELECT c.oid::regclass::text AS name, nspname AS schema, relname AS bare, pg_has_role(relowner, 'USAGE') AS owned, relispartition AS partition,
+			relkind = 'r' AND EXISTS (SELECT FROM pg_inherits WHERE inhparent = c.oid) AS inherited, (
 			SELECT json_agg(json_build_object('name', attname, 'type', format_type(atttypid, -1), 'enum', t.typtype = 'e', 'notnull', attnotnull,
 				'inkey', EXISTS (SELECT FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p' AND attnum = ANY (conkey)),
 				'partitions', EXISTS (

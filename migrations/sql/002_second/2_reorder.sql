@@ -26,6 +26,7 @@ DECLARE
   first_own bigint := last_own;
   own_xid   xid := pg_current_xact_id()::xid; -- which spares most rows the call
   late      bigint;
+  renewed   bigint;
 BEGIN
   -- At a higher level the write to the row has failed instead, and a read here could fail others.
   IF current_setting('transaction_isolation') NOT LIKE 'read %' THEN
@@ -34,6 +35,7 @@ BEGIN
   IF published > 1 THEN
     SELECT min(seq) INTO first_own FROM (
       SELECT seq FROM {schema}.outbox_events WHERE seq <= last_own AND (xmin = own_xid OR {schema}.is_own_row(xmin, created_at))
+        AND adopted_row IS NULL -- the caller has not counted what an adopted table's trigger stored
       ORDER BY seq DESC LIMIT published) own;
   END IF;
   FOR late IN
@@ -43,7 +45,9 @@ BEGIN
     GROUP BY topic, aggregate_id HAVING min(seq) FILTER (WHERE own) < max(seq) FILTER (WHERE NOT own)
   LOOP
     -- Resend and trace go by the time.
-    UPDATE {schema}.outbox_events SET seq = DEFAULT, created_at = DEFAULT WHERE seq = late;
+    UPDATE {schema}.outbox_events SET seq = DEFAULT, created_at = DEFAULT WHERE seq = late RETURNING seq INTO renewed;
+    -- An adopted row's event can be FAILED from the start.
+    UPDATE {schema}.outbox_failures SET seq = renewed WHERE seq = late;
   END LOOP;
 END $$;
 

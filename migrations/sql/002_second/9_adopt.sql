@@ -138,7 +138,7 @@ END $$;
 CREATE FUNCTION {schema}.has_triggers(a {schema}.adoptions) RETURNS boolean
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp
 AS $$
-  SELECT count(*) FILTER (WHERE tgrelid = a.relation) = CASE WHEN coalesce(a.mapping ->> 'mark', '') = '' THEN 1 ELSE 3 END
+  SELECT count(*) FILTER (WHERE tgrelid = a.relation) = CASE WHEN coalesce(a.mapping ->> 'mark', '') = '' THEN 1 ELSE 4 END
     AND bool_and(tgenabled IN ('O', 'A')) IS TRUE
   FROM pg_trigger t JOIN pg_proc p ON p.oid = tgfoid
   WHERE p.pronamespace = '{schema}'::regnamespace AND starts_with(p.proname, a.name)

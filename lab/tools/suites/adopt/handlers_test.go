@@ -21,7 +21,9 @@ import (
 
 const effectsTable = `CREATE TABLE effects (place serial, n integer)`
 
-type step struct{ N int }
+type step struct {
+	N int `json:"n"`
+}
 
 // counter is a handler that notes each step.
 func counter(with ...app.HandlerOption) func(*app.App) {

@@ -158,6 +158,7 @@ func TestARelayThatDeletesWhatItSendsFindsNoRow(t *testing.T) {
 func TestAMappingThatCannotWorkIsRefusedBeforeAnythingChanges(t *testing.T) {
 	r := newRig(t, springTable, `ALTER TABLE outbox ADD CHECK (status <> 'SENT')`,
 		`CREATE TABLE odd (LIKE outbox INCLUDING ALL); INSERT INTO odd (status) VALUES ('SENDING')`,
+		`CREATE TABLE parent (LIKE outbox INCLUDING ALL); CREATE TABLE child () INHERITS (parent)`,
 		`CREATE TABLE split (LIKE outbox) PARTITION BY LIST (status)`, `CREATE TABLE polled (id uuid, aggregatetype text, aggregateid text, type text, payload jsonb, sent boolean)`)
 	for _, c := range []struct {
 		table   string
@@ -171,6 +172,8 @@ func TestAMappingThatCannotWorkIsRefusedBeforeAnythingChanges(t *testing.T) {
 		{"outbox", admin.Mapping{Mark: "status = 'SENT'"}, "break a constraint"},
 		{"outbox", admin.Mapping{Mark: "status = 'INIT'"}, "would still be unsent"},
 		{"outbox", admin.Mapping{Mark: "sent"}, "does not set a column"},
+		{"outbox", admin.Mapping{Unsent: "status = 'INIT' AND created_at <= NOW()"}, "--unsent depends on NOW()"},
+		{"parent", admin.Mapping{}, "other tables inherit"},
 		{"odd", admin.Mapping{}, `the status "SENDING"`},
 		{"split", admin.Mapping{}, "partition key"},
 		{"polled", admin.Mapping{}, "--unsent, --mark"},

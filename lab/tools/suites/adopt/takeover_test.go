@@ -139,6 +139,15 @@ func (r *rig) adoptedState() string {
 	return status.Adopted[0].State
 }
 
+func (r *rig) problems() (kinds []string) {
+	status, err := r.Status(r.ctx)
+	require.NoError(r.t, err)
+	for _, p := range status.Verdict.Problems {
+		kinds = append(kinds, p.Kind)
+	}
+	return kinds
+}
+
 func (r *rig) finding() admin.Finding {
 	checkup, err := r.Doctor(r.ctx)
 	require.NoError(r.t, err)
@@ -157,6 +166,9 @@ func TestATakeoverThatIsKilledInABatchLosesAndRepeatsNothing(t *testing.T) {
 			r.exec(springRows, "a", 4101, 4101)
 			require.Equal(t, "taking over", r.adoptedState())
 			require.Equal(t, admin.SeverityProblem, r.finding().Severity)
+			require.Contains(t, r.problems(), "taking_over")
+			r.exec(`UPDATE tailrace.adoptions SET adopted_at = now() - interval '11 minutes'`)
+			require.Contains(t, r.problems(), "adoption_stopped")
 
 			r.exec(`DROP FUNCTION die CASCADE`)
 			r.adopt("outbox", admin.Mapping{})
@@ -193,7 +205,9 @@ func TestRowsThatMissedATriggerAreTakenOverByAnotherRun(t *testing.T) {
 		r.exec(springRows, "a", n+1, n+1)
 		require.Equal(t, "triggers missing", r.adoptedState())
 		require.Equal(t, "restore it, and take those rows over: tailrace adopt public.outbox", r.finding().Fix)
+		require.Contains(t, r.problems(), "adoption_stopped")
 		r.adopt("outbox", admin.Mapping{})
+		require.NotContains(t, r.problems(), "adoption_stopped")
 		require.Equal(t, r.upTo(n+1), r.steps())
 	}
 	require.Equal(t, []string{"shop"}, r.column(`SELECT DISTINCT topic FROM tailrace.events`))

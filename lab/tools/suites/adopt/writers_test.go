@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/admin"
+	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/lab/testenv"
+	"github.com/tailrace-go/tailrace/outbox"
 )
 
 func TestAWriterNeedsNoGrantAndSeesWhatItExpects(t *testing.T) {
@@ -105,4 +107,31 @@ func TestWritersGoOnWhileAnOpenTransactionHoldsUpTheSwitch(t *testing.T) {
 	testenv.Exec(t, unwritten, springRows, "a", 3, 3) // with a snapshot from before the adoption
 	require.NoError(t, unwritten.Commit())
 	require.Equal(t, r.upTo(3), r.steps())
+	require.Empty(t, r.column(`SELECT id FROM outbox WHERE status = 'INIT'`), "rows for the old relay")
+}
+
+func TestAnUpsertIsSentWhetherItInsertsOrUpdates(t *testing.T) {
+	r := newRig(t, springTable, `ALTER TABLE outbox ADD UNIQUE (aggregate_id)`)
+	r.adopt("outbox", admin.Mapping{})
+	for n := 1; n <= 3; n++ {
+		r.exec(springRows+` ON CONFLICT (aggregate_id) DO UPDATE SET payload = excluded.payload, status = excluded.status`, "a", n, n)
+		require.Equal(t, "PUBLISHED", r.value(`SELECT status FROM outbox`))
+	}
+	require.Equal(t, r.upTo(3), r.steps())
+}
+
+func TestATransactionThatAlsoPublishesKeepsItsOrderAndItsFailedRow(t *testing.T) {
+	r := newRig(t, springTable)
+	r.adopt("outbox", admin.Mapping{})
+	a, err := app.New(r.db, r.cfg)
+	require.NoError(t, err)
+	steps := outbox.Define("orders", "Step", outbox.KeyedBy("order", func(step) string { return "a" }))
+	require.NoError(t, a.InTx(r.ctx, func(tx *app.Tx) error {
+		require.NoError(t, tx.Publish(r.ctx, steps.New(step{2})))
+		testenv.Exec(t, tx, `INSERT INTO outbox (aggregate_type, aggregate_id, payload) VALUES ('orders', 'a', jsonb_build_object('n', 3, 'x', repeat('x', 1000000)))`)
+		r.exec(springRows, "a", 1, 1) // it commits first, so it goes first
+		return tx.Publish(r.ctx, steps.New(step{4}))
+	}))
+	require.Equal(t, r.upTo(4), r.steps())
+	require.Equal(t, []string{"3"}, r.column(`SELECT convert_from(payload, 'UTF8')::json ->> 'n' FROM tailrace.events WHERE status = 'FAILED'`))
 }
