@@ -53,6 +53,7 @@ func TestDebezium(t *testing.T) {
 	run("a handler sees the event's own headers", handlerSeesOwnHeaders)
 	run("orders settle", ordersSettle)
 	run("switching either way loses nothing and applies nothing twice", switchingEitherWay)
+	run("another connector's table is adopted and given back", adoptingAnotherConnectorsTable)
 	if !testing.Short() {
 		run("a killed worker loses nothing", killedWorkerLosesNothing)
 	}

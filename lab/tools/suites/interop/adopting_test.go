@@ -194,31 +194,41 @@ func (r *reader) switchOver(service servers.ProcessConfig, table, topic string, 
 	require.True(t, slices.ContainsFunc(slices.Collect(maps.Values(relayed)), func(byOldRelay bool) bool { return !byOldRelay }))
 }
 
-// byHand is the page for a table that the test writes to itself.
-func (r *reader) byHand(table, topic, insert string) {
+// byHand is the page for a table that the test writes to itself. unsent lists the steps that its old relay would send.
+func (r *reader) byHand(table, topic, insert, unsent string) {
 	r.kafka.CreateTopic(r.t, topic, 1)
 	write := func(n int) { testenv.Exec(r.t, r.db, fmt.Sprintf(insert, n)) }
-	r.there(table)
 	write(1)
-	require.JSONEq(r.t, `{"n": 1}`, string(r.kafka.Read(r.t, topic, 1)[0].Value))
-	r.back(table)
+	r.there(table)
 	write(2)
-	require.Zero(r.t, testenv.Value[int](r.t, r.db, `SELECT count(*) FROM tailrace.events WHERE convert_from(payload, 'UTF8') LIKE '%2%'`))
+	for i, record := range r.kafka.Read(r.t, topic, 2) {
+		var s step
+		require.NoError(r.t, json.Unmarshal(record.Value, &s))
+		require.Equal(r.t, i+1, s.N)
+	}
+	testenv.Until(r.t, r.db, `SELECT count(*) = 2 FROM tailrace.events WHERE status = 'PUBLISHED'`)
+	r.back(table)
+	write(3)
+	require.Equal(r.t, 2, testenv.Value[int](r.t, r.db, `SELECT count(*) FROM tailrace.events`))
+	require.Equal(r.t, pq.StringArray{"3"}, testenv.Value[pq.StringArray](r.t, r.db, `SELECT ARRAY(`+unsent+`)`))
 }
 
+// With -short, the test writes the rows of the Spring and NestJS programs, which take long to build.
 func TestTheManualTakesEachOutboxToTailraceAndBack(t *testing.T) {
 	t.Parallel()
 	p := readPage(t)
 	var builds errgroup.Group
 	builds.Go(func() error {
-		return build(t.Context(), "testdata/nestjs", "npm ci --prefer-offline --no-audit --ignore-scripts",
-			"env PRISMA_SCHEMA_ENGINE_BINARY=/usr/bin/true CHECKPOINT_DISABLE=1 npm run build")
-	})
-	builds.Go(func() error {
 		return build(t.Context(), ".", "go build -o "+p.bin+" ./testdata/watermill", "go -C ../../../.. build -o "+p.bin+" ./cmd/tailrace")
 	})
 	kafka := testenv.Kafka(t)
-	builds.Go(func() error { return buildWithMaven(t.Context(), "testdata/spring") })
+	if !testing.Short() {
+		builds.Go(func() error {
+			return build(t.Context(), "testdata/nestjs", "npm ci --prefer-offline --no-audit --ignore-scripts",
+				"env PRISMA_SCHEMA_ENGINE_BINARY=/usr/bin/true CHECKPOINT_DISABLE=1 npm run build")
+		})
+		builds.Go(func() error { return buildWithMaven(t.Context(), "testdata/spring") })
+	}
 	require.NoError(t, builds.Wait())
 
 	t.Cleanup(func() {
@@ -229,6 +239,11 @@ func TestTheManualTakesEachOutboxToTailraceAndBack(t *testing.T) {
 	})
 	t.Run("Spring", func(t *testing.T) {
 		r := p.newReader(t, kafka, serviceTables+";"+contentOf(t, "testdata/spring/schema.sql"))
+		if testing.Short() {
+			r.byHand("outbox", "accounts", `INSERT INTO outbox VALUES (DEFAULT, 'Account', 'a', 'Credited', '{"n": %d}', 'INIT', localtimestamp)`,
+				`SELECT payload ->> 'n' FROM outbox WHERE status = 'INIT'`)
+			return
+		}
 		kafka.CreateTopic(t, "accounts", partitions)
 		java := springBoot(t, "testdata/spring")
 		java.Env = []string{"TZ=Europe/Berlin"}
@@ -236,6 +251,11 @@ func TestTheManualTakesEachOutboxToTailraceAndBack(t *testing.T) {
 	})
 	t.Run("NestJS on Prisma", func(t *testing.T) {
 		r := p.newReader(t, kafka, serviceTables+";"+contentOf(t, "testdata/nestjs/schema.sql"))
+		if testing.Short() {
+			r.byHand("Outbox", "ticket.sold", `INSERT INTO "Outbox" VALUES (gen_random_uuid(), 'ticket.sold', '{"n": %d}')`,
+				`SELECT payload ->> 'n' FROM "Outbox" WHERE "processedAt" IS NULL`)
+			return
+		}
 		kafka.CreateTopic(t, "ticket.sold", 1) // its records have no key
 		r.switchOver(servers.ProcessConfig{Path: "node", Args: []string{"dist/main.js"}, Dir: "testdata/nestjs"},
 			"Outbox", "ticket.sold", replace("ticket.sold", "tickets", app.MessageID(idInBody)))
@@ -245,12 +265,13 @@ func TestTheManualTakesEachOutboxToTailraceAndBack(t *testing.T) {
 		kafka.CreateTopic(t, "rides", 1)
 		r.switchOver(servers.ProcessConfig{Path: filepath.Join(p.bin, "watermill")}, "watermill_forwarder_topic", "rides", replace("rides", "rides"))
 	})
-	t.Run("Debezium", func(t *testing.T) {
+	t.Run("Debezium", func(t *testing.T) { // the suite debezium has it with a connector
 		r := p.newReader(t, kafka, `CREATE TABLE outboxevent (id uuid PRIMARY KEY, aggregatetype text, aggregateid text, type text, payload jsonb)`)
-		r.byHand("outboxevent", "outbox.event.order", `INSERT INTO outboxevent VALUES (gen_random_uuid(), 'order', 'o-1', 'Placed', '{"n": %d}'); DELETE FROM outboxevent`)
+		r.byHand("outboxevent", "outbox.event.order",
+			`DELETE FROM outboxevent; INSERT INTO outboxevent VALUES (gen_random_uuid(), 'order', 'o-1', 'Placed', '{"n": %d}')`, `SELECT payload ->> 'n' FROM outboxevent`)
 	})
 	t.Run("any other", func(t *testing.T) {
 		r := p.newReader(t, kafka, `CREATE TABLE mail (id serial PRIMARY KEY, recipient text, body json, sent boolean DEFAULT false)`)
-		r.byHand("mail", "mail", `INSERT INTO mail (recipient, body) VALUES ('a', '{"n": %d}')`)
+		r.byHand("mail", "mail", `INSERT INTO mail (recipient, body) VALUES ('a', '{"n": %d}')`, `SELECT body ->> 'n' FROM mail WHERE NOT sent`)
 	})
 }
