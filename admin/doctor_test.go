@@ -139,7 +139,7 @@ func TestDoctorNamesAMissingSchemaAndTheRightsThatARoleLacks(t *testing.T) {
 	r.db = testenv.Open(t, address.String())
 
 	r.configure(func(cfg *config.Config) { cfg.Roles = []config.Role{config.RolePublisher} })
-	r.requireFindings("problem grants: role "+role+" cannot publish from Go: it lacks USAGE on outbox_seq, EXECUTE on reorder_events;", "tailrace grants publisher --to "+role)
+	r.requireFindings("problem grants: role "+role+" cannot publish from Go: it lacks USAGE on outbox_seq, EXECUTE on reorder_events, EXECUTE on store_scheduled;", "tailrace grants publisher --to "+role)
 	script, err := migrations.Grants(r.cfg, role, "publisher")
 	require.NoError(t, err)
 	testenv.Exec(t, testenv.Open(t, owner), script)

@@ -72,14 +72,16 @@ func TestEachCommandLeadsToTheNextUntilAllIsMended(t *testing.T) {
 		return strings.Fields(match[1])
 	}
 
-	list := s.expect(0, follow(s.expect(0, "status"), "list")...)
+	list := s.expect(0, follow(s.expect(0, "status"), "list --state dead")...)
 	require.Contains(t, s.typing(" Yes\r\n").expect(0, follow(list, `replay --group \w+`)...), "Replayed 3 messages")
 	require.Contains(t, s.expect(0, "trace", "next"), "HELD behind the failed event big")
 	show := s.expect(0, follow(s.expect(0, "trace", "big"), "show big")...)
 	require.Contains(t, s.expect(0, follow(show, "discard big --reason WHY")...), "Discarded 1 event")
 
 	require.Contains(t, s.expect(0, "list"), "no failed event and no dead letter")
-	require.Regexp(t, `discard +1 +id="big" +WHY\n.*replay +3 `, s.expect(0, "audit"))
+	require.Regexp(t, `discard +1 +orders: no stock +WHY\n.*replay +3 +stock on orders: no stock #`, s.expect(0, "audit"))
+	require.Regexp(t, `REASON\n1 .*replay.*\n\n`, s.expect(0, "audit", "m-2"))
+	require.Regexp(t, `(?s)id="big".*\nID\nbig\n`, s.expect(0, "audit", "entry", "2"))
 	require.Contains(t, s.expect(0, "resend", "big"), "Queued copies of 1 event")
 }
 
@@ -143,7 +145,7 @@ func TestHandingOverToDebeziumAndBackIsInTheAuditLog(t *testing.T) {
 	s.expect(0, "debezium", "disable", "--actor", "on-call", "--reason", "it is over")
 	require.Empty(t, s.status().Slots)
 
-	require.Regexp(t, `on-call .* debezium disable .*slot=.* it is over\n.*on-call .* debezium enable .* a trial\n$`, s.expect(0, "audit"))
+	require.Regexp(t, `on-call .* debezium disable .*slot=.* it is over\n.*on-call .* debezium enable .* a trial\n\n`, s.expect(0, "audit"))
 }
 
 func TestTerminalEscapesStayText(t *testing.T) {
@@ -154,7 +156,7 @@ func TestTerminalEscapesStayText(t *testing.T) {
 
 	for _, args := range [][]string{{"list"}, {"show", "big"}, {"show", "m-1"}, {"trace", words}, {"trace", "m-3"}, {"audit"}, {"discard", "--all", "--dry-run"}} {
 		text, encoded := s.expect(0, args...), s.expect(0, append(args, "--json")...)
-		require.Contains(t, text, `\x1b[2J`)
+		require.Contains(t, text, `;title\a\x1b[`) // a group's error has no numbers
 		require.True(t, json.Valid([]byte(encoded)))
 		require.NotRegexp(t, "[\x1b\a\r\u009b\u202e\x7f]", text+encoded)
 	}

@@ -60,7 +60,10 @@ func (c *cli) endSagaCommand() *cobra.Command {
 			return nil
 		},
 	}
-	change := changeFlags(cmd, func(admin.Result) string { return "End the saga, with no compensation?" })
+	change := changeFlags(cmd, func(preview admin.Result) string {
+		renderWarnings(screen{cmd.ErrOrStderr()}, preview)
+		return "This will end the saga, with no compensation."
+	})
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Result, error) {
 		return a.EndSaga(ctx, args[0], args[1], *change)
 	}, func(out screen, r admin.Result) {
@@ -70,6 +73,8 @@ func (c *cli) endSagaCommand() *cobra.Command {
 			out.line("Ended the saga.")
 		case r.DryRun && r.Matched > 0:
 			out.line("Without --dry-run, this would end the saga.")
+		case r.Matched > 0:
+			out.line("The saga has taken a step since the preview, so nothing was changed.")
 		default:
 			out.line("The saga has ended already, so nothing was changed.")
 		}
