@@ -70,6 +70,8 @@ type Details struct {
 // Detail is an [Item] in full.
 type Detail struct {
 	Item
+	// Name is that of a scheduled event, whose NextAttemptAt is its due time.
+	Name      string            `json:"name,omitempty"`
 	Partition *int32            `json:"partition,omitempty"`
 	Offset    *int64            `json:"offset,omitempty"`
 	Headers   map[string]string `json:"headers,omitempty"`

@@ -27,6 +27,9 @@ type State string
 
 // The states of an event.
 const (
+	StateScheduled State = "scheduled"
+	// StateCancelled is a scheduled event that an operator has cancelled.
+	StateCancelled State = "cancelled"
 	StateUnsent    State = "unsent"
 	StateFailed    State = "failed"
 	StatePublished State = "published"
@@ -91,6 +94,9 @@ func (f Filter) String() string {
 }
 
 func (f Filter) tidy() (_ Filter, err error) {
+	if f.State.tidy() == StateScheduled {
+		return f, withCommand(invalid("scheduled events have a list of their own, where they are sent or cancelled"), "see: tailrace scheduled")
+	}
 	if f.State != "" && !slices.Contains(stuckStates, f.State.tidy()) {
 		return f, invalid("there is no state %q to filter by: use failed, dead, parked or held", text.Clip(string(f.State), 40))
 	}

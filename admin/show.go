@@ -19,7 +19,7 @@ type detailRow struct {
 	StoredHeaders json.RawMessage `json:"stored_headers"`
 }
 
-// Show returns in full the failed event with an id, or the message with that id
+// Show returns in full the failed or scheduled event with an id, or the message with that id
 // once for each handler that has it dead, parked or held.
 func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 	ids, err := tidyIDs([]string{id})
@@ -30,6 +30,10 @@ func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 	var blocks map[string][]Block
 	err = a.report(ctx, store.Timeout, func(ctx context.Context, r *store.Report) error {
 		if rows, err = store.Rows[detailRow](ctx, r, anyStuck(spellings(ids)).Details()); err != nil {
+			return err
+		}
+		scheduled, err := store.Rows[detailRow](ctx, r, store.Waiting{Names: spellings(ids)}.Details(defaultPage))
+		if rows = append(rows, scheduled...); err != nil {
 			return err
 		}
 		blocks, err = readBlocks(ctx, r)

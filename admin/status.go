@@ -54,6 +54,7 @@ func (s *Status) read(ctx context.Context, r *store.Report) error {
 		s.readInstances,
 		s.readRoutes,
 		s.readCleanup,
+		s.readScheduled,
 		s.readAdopted,
 	} {
 		if err := read(ctx, r); err != nil {

@@ -21,6 +21,7 @@ type Status struct {
 	Held   int64 `json:"held"`
 	Dead   int64 `json:"dead"`
 
+	Scheduled ScheduledStatus `json:"scheduled"`
 	Forwarder ForwarderStatus `json:"forwarder"`
 	// Topics are those with unsent or lately published events.
 	Topics   []TopicStatus   `json:"topics"`

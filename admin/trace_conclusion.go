@@ -84,6 +84,10 @@ func (t *Trace) looseEnds(e *TraceEvent) (open []Conclusion) {
 	}
 	switch name := e.name(); e.State {
 	case StatePublished, StateForeign:
+	case StateScheduled:
+		add(EndingWaiting, "%s is scheduled for %s", name, stamp(e.DueAt))
+	case StateCancelled:
+		add(EndingDiscarded, "an operator cancelled %s", name)
 	case StateFailed:
 		add(EndingStuck, "the broker refused %s", name)
 	case StateHeld:

@@ -54,8 +54,10 @@ func follow(ctx context.Context, r *store.Report, ids []string, answer *PeerAnsw
 		if pass > 0 && !grew {
 			break
 		}
-		if err := t.add(ctx, store.UnsentRelated(t.ids(), maxTraced+1), maxTraced); err != nil {
-			return err
+		for _, related := range []func([]string, int) store.Query{store.UnsentRelated, store.ScheduledRelated} {
+			if err := t.add(ctx, related(t.ids(), maxTraced+1), maxTraced); err != nil {
+				return err
+			}
 		}
 	}
 	for _, annotate := range annotations {
@@ -201,7 +203,10 @@ func (t *tracer) addChanges(ctx context.Context) error {
 		ids := change.IDs
 		change.IDs = nil
 		for _, id := range ids {
-			t.events[id].Changes = append(t.events[id].Changes, change)
+			e := t.events[id]
+			if e.Changes = append(e.Changes, change); change.Action == actionCancel && e.State == StateForeign {
+				e.State = StateCancelled
+			}
 		}
 	}
 	return err

@@ -45,7 +45,7 @@ type TraceEvent struct {
 	Match bool `json:"match,omitempty"`
 	// Place is where it was published.
 	Place
-	// State is unsent, held, failed, published, discarded or foreign.
+	// State is scheduled, cancelled, unsent, held, failed, published, discarded or foreign.
 	State         State     `json:"state"`
 	Topic         string    `json:"topic,omitempty"`
 	Type          string    `json:"type,omitempty"`
@@ -57,6 +57,9 @@ type TraceEvent struct {
 	PublishedAt   time.Time `json:"published_at,omitzero"`
 	Partition     *int32    `json:"partition,omitempty"`
 	Offset        *int64    `json:"offset,omitempty"`
+	// ScheduledAs is the name of a scheduled event, and DueAt its time.
+	ScheduledAs string    `json:"scheduled_as,omitempty"`
+	DueAt       time.Time `json:"due_at,omitzero"`
 	// Resent counts its later copies. The other fields tell of the latest.
 	Resent int `json:"resent,omitempty"`
 	// First is the first publication in history of an event that was resent.

@@ -43,6 +43,7 @@ var searches = []func(terms []string, limit int) store.Query{
 	store.FinishedHits,
 	store.ParkedHits,
 	store.UnsentHits,
+	store.ScheduledHits,
 }
 
 func findHits(ctx context.Context, r *store.Report, terms []string) (all []peerHit, _ error) {

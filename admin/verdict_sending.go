@@ -50,6 +50,7 @@ var sendingConditions = []condition{
 	},
 	adoptionStopped,
 	takeoverUnfinished,
+	scheduledLate,
 	{
 		kind: "source_trouble", level: LevelWarning, alert: "TailraceSourceTrouble",
 		find: func(s *Status) []symptom {

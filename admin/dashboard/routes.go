@@ -13,6 +13,7 @@ func (h *Handler) routes() http.Handler {
 	h.routeTrace(r)
 	h.routeLists(r)
 	h.routeChanges(r)
+	h.routeScheduled(r)
 	h.routeSagas(r)
 	h.routeAudit(r)
 	h.routePause(r)

@@ -31,6 +31,10 @@ var statusGauges = []statusGauge{
 		}
 	}),
 
+	overall("tailrace_scheduled_events", "Events that wait for their time. An estimate above 50,000.",
+		func(s admin.Status) float64 { return float64(s.Scheduled.Events) }),
+	overall("tailrace_scheduled_overdue_seconds", "Time for which the earliest scheduled event has been due.",
+		func(s admin.Status) float64 { return float64(s.Scheduled.Overdue) }),
 	byTopic("tailrace_unsent_events", "Events in the outbox, the failed among them.",
 		func(t admin.TopicStatus) float64 { return float64(t.Unsent) }),
 	byTopic("tailrace_failed_events", "Events that the broker refused, which wait for an operator.",

@@ -71,9 +71,13 @@ func historyFlags(cmd *cobra.Command, s *admin.HistoryFilter) {
 	periodFlags(cmd, "was published", &s.Since, &s.Until)
 }
 
-func pageFlags(cmd *cobra.Command, p *admin.Page) {
+func forwardPageFlags(cmd *cobra.Command, p *admin.Page) {
 	cmd.Flags().IntVar(&p.Limit, "limit", 20, "most entries on a page, up to 1000")
 	cmd.Flags().StringVar(&p.After, "after", "", "go on from where the previous page ended")
+}
+
+func pageFlags(cmd *cobra.Command, p *admin.Page) {
+	forwardPageFlags(cmd, p)
 	cmd.Flags().StringVar(&p.Before, "before", "", "go back to the page before this place")
 }
 

@@ -18,13 +18,13 @@ func (c *cli) listCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "List failed events and dead letters, grouped by error",
-		Example: "  tailrace list --handler stock --since 2h\n  tailrace list --state parked",
+		Example: "  tailrace list --handler stock --since 2h\n  tailrace list --state parked\n  tailrace list --state scheduled",
 		Args:    cobra.NoArgs,
 	}
 	filterFlags(cmd, &filter)
 	pageFlags(cmd, &page)
 	var parked admin.List // a newcomer's first failure is parked for hours before it is listed
-	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.List, error) {
+	operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.List, error) {
 		list, err := a.List(ctx, filter, page)
 		if retried := filter; err == nil && filter.State == "" && !c.json {
 			retried.State = admin.StateParked
@@ -46,6 +46,14 @@ func (c *cli) listCommand() *cobra.Command {
 			out.line("Not listed: %s parked for another attempt. Add: --state parked", counted(parked.Total, "message"))
 		}
 	})
+	listStuck := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if strings.EqualFold(strings.TrimSpace(string(filter.State)), string(admin.StateScheduled)) {
+			return c.listAsScheduled(cmd, filter, page)
+		}
+		return listStuck(cmd, args)
+	}
+	return cmd
 }
 
 // narrowing repeats the flags that choose a part of a group, so that a suggested

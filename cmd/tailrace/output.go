@@ -24,21 +24,23 @@ import (
 func operation[T any](c *cli, cmd *cobra.Command, do func(context.Context, *admin.Admin, []string) (T, error), render func(screen, T)) *cobra.Command {
 	cmd.Flags().BoolVar(&c.json, "json", false, "print JSON")
 	cmd.ValidArgsFunction = cobra.NoFileCompletions
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return c.withAdmin(cmd.Context(), func(a *admin.Admin) error {
-			result, err := do(cmd.Context(), a, args)
-			if err != nil && !foundProblems(err) {
-				return err
-			}
-			if !c.json {
-				render(screen{cmd.OutOrStdout()}, result)
-			} else if err := writeJSON(cmd.OutOrStdout(), result); err != nil {
-				return err
-			}
-			return err
-		})
-	}
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return runOperation(c, cmd, args, do, render) }
 	return cmd
+}
+
+func runOperation[T any](c *cli, cmd *cobra.Command, args []string, do func(context.Context, *admin.Admin, []string) (T, error), render func(screen, T)) error {
+	return c.withAdmin(cmd.Context(), func(a *admin.Admin) error {
+		result, err := do(cmd.Context(), a, args)
+		if err != nil && !foundProblems(err) {
+			return err
+		}
+		if !c.json {
+			render(screen{cmd.OutOrStdout()}, result)
+		} else if err := writeJSON(cmd.OutOrStdout(), result); err != nil {
+			return err
+		}
+		return err
+	})
 }
 
 // writeJSON also escapes the characters above ASCII that a terminal acts on.

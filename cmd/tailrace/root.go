@@ -101,7 +101,7 @@ func (c *cli) rootCommand() *cobra.Command {
 			root.AddCommand(cmd)
 		}
 	}
-	group("Look:", c.statusCommand(), c.handlerCommand(), c.traceCommand(), c.mapCommand(), c.listCommand(), c.showCommand(), c.sagasCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
+	group("Look:", c.statusCommand(), c.handlerCommand(), c.traceCommand(), c.mapCommand(), c.listCommand(), c.showCommand(), c.scheduledCommand(), c.sagasCommand(), c.doctorCommand(), c.verifyCommand(), c.auditCommand())
 	group("Repair:", c.replayCommand(), c.discardCommand(), c.resendCommand(), c.eraseCommand(),
 		c.pauseCommand(), c.resumeCommand(), c.endSagaCommand(), c.seekCommand(), c.rebuildCommand(), c.acceptGapsCommand(), c.repartitionCommand())
 	group("Run:", c.migrateCommand(), c.grantsCommand(), c.adoptCommand(), c.forwardCommand(), c.dashboardCommand(), c.cleanupCommand(), c.debeziumCommand())

@@ -24,7 +24,7 @@ func (c *cli) sagasCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	cmd.Flags().Var(term{&filter.Handler}, "handler", "only this handler's sagas")
-	pageFlags(cmd, &page)
+	forwardPageFlags(cmd, &page)
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, _ []string) (admin.SagaList, error) {
 		return a.Sagas(ctx, filter, page)
 	}, func(out screen, list admin.SagaList) {
@@ -96,7 +96,9 @@ func renderSagas(out screen, sagas []admin.Saga) {
 			out.line("Saga %s of handler %s ended after %s.", s.ID, s.Handler, s.Age)
 		}
 		var rows [][]string
-		add := func(what string, words ...string) { rows = append(rows, []string{"  " + what, strings.Join(words, "  ")}) }
+		add := func(what string, words ...string) {
+			rows = append(rows, []string{"  " + what, strings.Join(words, "  ")})
+		}
 		if s.Erased {
 			add("state", "erased")
 		} else if s.Data != nil {

@@ -18,7 +18,7 @@ func (c *cli) showCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "show ID",
 		Short: "Show a failed event or a dead letter, with its payload and errors",
-		Long: "Show a failed event, or a dead, parked or held message, with its headers, payload and errors.\n" +
+		Long: "Show a failed or scheduled event, or a dead, parked or held message, with its headers, payload and errors.\n" +
 			"With --json the payload is whole, in base64, and no repeated error is left out.",
 		Args: oneID,
 	}
@@ -37,6 +37,9 @@ func (c *cli) showCommand() *cobra.Command {
 func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
 	rows := [][]string{{"ID", d.ID}, {"State", string(d.State)}, {"Handler", d.Handler}, {"Topic", d.Topic}, {"Type", d.Type},
 		{"Key", d.Key}, {"Attempts", number(d.Attempts)}, {"Next attempt", d.NextAttempt()}, {"Waits behind", d.HeldBehind}}
+	if d.State == admin.StateScheduled {
+		rows = append(rows[:6], []string{"Name", d.Name}, []string{"Due", d.NextAttempt()})
+	}
 	if d.HoldsBack > 0 {
 		rows = append(rows, []string{"Holds back", number(d.HoldsBack) + " of its key"})
 	}
@@ -77,6 +80,9 @@ func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
 	}
 	out.gap()
 	switch d.State {
+	case admin.StateScheduled:
+		out.line("To send it now:  tailrace scheduled send %s", text.ShellWord(d.ID))
+		out.line("To cancel it:    tailrace scheduled cancel %s --reason WHY", text.ShellWord(d.ID))
 	case admin.StateHeld:
 		out.line("See what it waits for: tailrace show %s", text.ShellWord(cmp.Or(d.HeldBehind, d.ID)))
 	case admin.StateParked:

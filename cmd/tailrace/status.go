@@ -51,6 +51,7 @@ func renderStatus(out screen, s admin.Status) {
 	out.table("", [][]string{
 		{"Outbox", fmt.Sprintf("%s; publishing %.1f/s", outbox, s.Rate)},
 		{"Inbox", fmt.Sprintf("%s parked, %s held, %s dead", number(s.Parked), number(s.Held), number(s.Dead))},
+		{"Scheduled", describeScheduled(s.Scheduled)},
 		{"Forwarder", describeForwarder(s)},
 	})
 	out.section("TOPIC|UNSENT|FAILED|HELD|OLDEST|RATE|LATENCY P50|P99", rowsOf(s.Topics, func(t admin.TopicStatus) []string {

@@ -132,6 +132,10 @@ func eventFacts(e *admin.TraceEvent) (facts []string) {
 	switch e.State {
 	case admin.StateForeign:
 		return []string{"foreign: it came from another database, or its history has expired"}
+	case admin.StateScheduled:
+		return []string{lead + "scheduled for " + when(e.DueAt) + " as " + e.ScheduledAs}
+	case admin.StateCancelled:
+		return []string{"scheduled, and never sent"}
 	case admin.StatePublished:
 		return append(facts, published(admin.Publication{At: e.PublishedAt, Partition: e.Partition, Offset: e.Offset}))
 	case admin.StateFailed:

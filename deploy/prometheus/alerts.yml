@@ -56,6 +56,14 @@ groups:
           summary: An event for {{ $labels.topic }} has been unsent for over 5 minutes
           runbook: docs/operating.md#tailracebacklogold
 
+      - alert: TailraceScheduledLate
+        expr: max by (job) (tailrace_scheduled_overdue_seconds) > 60
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A scheduled event is over a minute overdue
+          runbook: docs/operating.md#tailracescheduledlate
+
       - alert: TailraceFailedEvents
         expr: max by (job, topic) (tailrace_failed_events) > 0
         labels: {severity: critical}

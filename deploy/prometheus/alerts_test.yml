@@ -76,6 +76,20 @@ tests:
               summary: "An event for orders has been unsent for over 5 minutes"
               runbook: docs/operating.md#tailracebacklogold
 
+  - name: a scheduled event stays past its time
+    interval: 1m
+    input_series:
+      - {series: 'tailrace_scheduled_overdue_seconds{job="shop", instance="a"}', values: 0+60x6}
+    alert_rule_test:
+      - {alertname: TailraceScheduledLate, eval_time: 3m}
+      - alertname: TailraceScheduledLate
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: {job: shop, severity: warning}
+            exp_annotations:
+              summary: "A scheduled event is over a minute overdue"
+              runbook: docs/operating.md#tailracescheduledlate
+
   - name: two instances see the same failed events
     interval: 1m
     input_series:

@@ -29,6 +29,7 @@ CREATE INDEX scheduled_events_due ON {schema}.scheduled_events (due_at, seq);
 -- may when it thinks the table empty.
 CREATE INDEX scheduled_events_key ON {schema}.scheduled_events (aggregate_id, topic, (due_at AT TIME ZONE 'UTC'), seq) WHERE aggregate_id IS NOT NULL;
 CREATE INDEX scheduled_events_id ON {schema}.scheduled_events (id);
+CREATE INDEX scheduled_events_cause ON {schema}.scheduled_events (causation_id) WHERE causation_id IS NOT NULL;
 CREATE INDEX scheduled_events_chain ON {schema}.scheduled_events (correlation_id) WHERE correlation_id IS NOT NULL;
 
 CREATE OR REPLACE VIEW {schema}.events AS
