@@ -36,6 +36,7 @@ type Erasure struct {
 
 // Unreached is where an aggregate's data may remain after an erase.
 type Unreached struct {
+	ScheduledEvents int `json:"scheduled_events"`
 	// UnsentEvents includes the failed ones.
 	UnsentEvents   int `json:"unsent_events"`
 	ParkedMessages int `json:"parked_messages"`
@@ -49,7 +50,7 @@ type Unreached struct {
 
 // Erase removes the payloads, headers and errors of one aggregate's events in history and
 // of its resolved messages, the keys of those messages, and the state of the ended sagas
-// that it has taken part in. It reads the whole inbox. It leaves unsent events, parked
+// that it has taken part in. It reads the whole inbox. It leaves scheduled and unsent events, parked
 // messages and dead letters whole: without its payload, each would later pass for a
 // tombstone. Open sagas and what arrives after the preview are left too, with a warning.
 func (a *Admin) Erase(ctx context.Context, aggregate Aggregate, change Change) (Erasure, error) {
@@ -163,7 +164,7 @@ func (a *Admin) survey(ctx context.Context, aggregate Aggregate, e *Erasure) (st
 	was := e.Unreached
 	e.Unreached = Unreached{
 		UnsentEvents: max(was.UnsentEvents, s.Unsent), ParkedMessages: max(was.ParkedMessages, s.Parked), DeadLetters: max(was.DeadLetters, s.Dead),
-		OpenSagas: max(was.OpenSagas, s.OpenSagas), ArchivedDays: days, Topics: s.Topics,
+		ScheduledEvents: s.Scheduled, OpenSagas: max(was.OpenSagas, s.OpenSagas), ArchivedDays: days, Topics: s.Topics,
 	}
 	e.Warnings = e.Unreached.warnings()
 	return s, nil
@@ -195,6 +196,7 @@ func (u Unreached) warnings() (list []string) {
 		n         int
 		what, fix string
 	}{
+		{u.ScheduledEvents, "scheduled events", "once they are sent, or cancel them"},
 		{u.UnsentEvents, "unsent events", "once they are sent or discarded"},
 		{u.ParkedMessages, "parked messages", "once they are applied or discarded"},
 		{u.DeadLetters, "dead letters", "after you replay or discard them"},

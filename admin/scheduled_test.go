@@ -135,3 +135,15 @@ func TestTheVerdictNamesAScheduledEventThatAnOpenTransactionKeepsBack(t *testing
 	require.NoError(t, tx.Rollback())
 	r.await("the all-clear", func(s admin.Status) bool { return s.Verdict.Level == admin.LevelOK && s.Scheduled.Events == 0 })
 }
+
+func TestAnEraseNamesTheScheduledEventsThatItLeaves(t *testing.T) {
+	r := newRig(t)
+	r.schedule("remind", "walks", "a", 1)
+	r.schedule("other", "walks", "b", 1)
+
+	erasure, err := r.Erase(r.ctx, admin.Aggregate{ID: "a"}, onCall)
+
+	require.NoError(t, err)
+	require.Equal(t, 1, erasure.Unreached.ScheduledEvents)
+	require.Contains(t, erasure.Warnings[0], "scheduled events keep their payloads (1)")
+}

@@ -48,6 +48,7 @@ type ErasureSurvey struct {
 	At int64 `db:"at"`
 	// Known is set if any row is the aggregate's, erased or not.
 	Known     bool `db:"known"`
+	Scheduled int  `db:"scheduled"`
 	Unsent    int  `db:"unsent"`
 	Parked    int  `db:"parked"`
 	Dead      int  `db:"dead"`
@@ -61,7 +62,9 @@ type ErasureSurvey struct {
 func (h *History) SurveyErasure(ctx context.Context, e Erasure) (ErasureSurvey, error) {
 	return get[ErasureSurvey](ctx, h.db, `SELECT `+micros("now()")+` AS at,
 		EXISTS (SELECT FROM {schema}.outbox_history WHERE`+eventOfErasure+`) OR EXISTS (SELECT FROM {schema}.inbox WHERE`+messageOfErasure+`)
-			OR EXISTS (SELECT FROM {schema}.outbox_events WHERE`+eventOfErasure+`) OR EXISTS (SELECT FROM {schema}.sagas WHERE`+sagaOfErasure+`) AS known,
+			OR EXISTS (SELECT FROM {schema}.outbox_events WHERE`+eventOfErasure+`) OR EXISTS (SELECT FROM {schema}.sagas WHERE`+sagaOfErasure+`)
+			OR EXISTS (SELECT FROM {schema}.scheduled_events WHERE`+eventOfErasure+`) AS known,
+		(SELECT count(*) FROM {schema}.scheduled_events WHERE`+eventOfErasure+`) AS scheduled,
 		(SELECT count(*) FROM {schema}.outbox_history WHERE`+erasableEvent+`) AS events,
 		(SELECT count(*) FROM {schema}.inbox WHERE`+erasableMessage+`) AS messages,
 		(SELECT count(*) FROM {schema}.sagas WHERE`+erasableSaga+`) AS sagas,
