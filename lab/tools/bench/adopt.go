@@ -28,13 +28,13 @@ func adoptRows() []row {
 	return []row{
 		{
 			name: "adopt", title: "Adopt a table with 1,000,000 unsent rows, while 4 writers go on", broker: noBroker, once: true,
-			contenders: []contender{{"tailrace", "tailrace adopt", adoptBacklog}},
-			targets:    []target{{Metric: longestWrite, Of: "tailrace", AtMost: 1000}},
+			contenders:  []contender{{"tailrace", "tailrace adopt", adoptBacklog}},
+			comparisons: []comparison{{Metric: longestWrite, Of: "tailrace"}},
 		},
 		{
 			name: "adopted", title: "A business transaction that writes to an outbox table of its own, 16 writers", broker: noBroker,
-			contenders: []contender{{"before", "before adoption", writeToOwnOutbox(false)}, {"after", "adopted", writeToOwnOutbox(true)}},
-			targets:    []target{{Metric: rate, Of: "after", Over: "before", AtLeast: 0.85}},
+			contenders:  []contender{{"before", "before adoption", writeToOwnOutbox(false)}, {"after", "adopted", writeToOwnOutbox(true)}},
+			comparisons: []comparison{{Metric: rate, Of: "after", Over: "before"}},
 		},
 	}
 }

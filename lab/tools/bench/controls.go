@@ -24,7 +24,7 @@ func controlRows() []row {
 				{"one", "one instance", underLoad(limited, callAtTheLimit(1))},
 				{"three", "three instances", underLoad(limited, callAtTheLimit(3))},
 			},
-			targets: []target{{Metric: seconds, Of: "one", Over: "ideal"}, {Metric: seconds, Of: "three", Over: "ideal"}},
+			comparisons: []comparison{{Metric: seconds, Of: "one", Over: "ideal"}, {Metric: seconds, Of: "three", Over: "ideal"}},
 		},
 		{
 			name: "bad-messages", title: "Until 60 good messages are done, behind 2,000 that fail by themselves: calls of 100 ms",
@@ -32,7 +32,7 @@ func controlRows() []row {
 				{"none", "no bad message", underLoad(plain, behindBadMessages(0))},
 				{"bad", "behind the bad ones", underLoad(plain, behindBadMessages(badMessages))},
 			},
-			targets: []target{{Metric: seconds, Of: "bad", Over: "none"}},
+			comparisons: []comparison{{Metric: seconds, Of: "bad", Over: "none"}},
 		},
 	}
 }

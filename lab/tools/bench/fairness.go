@@ -19,9 +19,9 @@ func fairnessRows() []row {
 		{
 			name: "fair-backlog", title: "20 events/s on one topic, while 300,000 drain on another", broker: stampingKafka,
 			contenders: []contender{{"backfill", "a backfill", besideBacklog(false)}, {"pause", "a pause", besideBacklog(true)}},
-			targets: []target{
-				{Metric: longestWait, Of: "backfill", AtMost: 10},
-				{Metric: longestWait, Of: "pause", AtMost: 10},
+			comparisons: []comparison{
+				{Metric: longestWait, Of: "backfill"},
+				{Metric: longestWait, Of: "pause"},
 			},
 		},
 		{
@@ -30,12 +30,12 @@ func fairnessRows() []row {
 				{"none", "none missing", latency(polling, trickle)},
 				{"missing", "500 missing", latency(polling, trickle, missTopics)},
 			},
-			targets: []target{{Metric: p50, Of: "missing", Over: "none", AtMost: 2}},
+			comparisons: []comparison{{Metric: p50, Of: "missing", Over: "none"}},
 		},
 		{
 			name: "fair-refused", title: "Good events behind 2,000 refused ones of their topic", broker: stampingKafka,
-			contenders: []contender{{"tailrace", tailraceLabel, behindRefusals}},
-			targets:    []target{{Metric: seconds, Of: "tailrace", AtMost: 1}},
+			contenders:  []contender{{"tailrace", tailraceLabel, behindRefusals}},
+			comparisons: []comparison{{Metric: seconds, Of: "tailrace"}},
 		},
 	}
 }

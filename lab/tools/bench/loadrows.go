@@ -26,7 +26,7 @@ func loadRows() []row {
 				{"ideal", "every worker busy (computed)", computed(seconds, idealCatchUp)},
 				{"tailrace", tailraceLabel, underLoad(service{Takes: usualCall, Concurrency: outageConcurrency}, catchUpAfterOutage)},
 			},
-			targets: []target{{Metric: seconds, Of: "tailrace", Over: "ideal"}},
+			comparisons: []comparison{{Metric: seconds, Of: "tailrace", Over: "ideal"}},
 		},
 		{
 			name: "slow-keys", title: "The other keys' time from broker to done: 200 events/s, calls of 100 ms, Concurrency(64)",
@@ -35,7 +35,7 @@ func loadRows() []row {
 				{"hot", "400 events on one key", underLoad(wide, besideSlowKeys(usualPace, 10*time.Second, oneHotKey))},
 				{"slow", "1% of calls take 5 s", underLoad(wide, besideSlowKeys(usualPace, window, someSlowCalls))},
 			},
-			targets: []target{{Metric: p99, Of: "hot", Over: "none"}, {Metric: p99, Of: "slow", Over: "none"}},
+			comparisons: []comparison{{Metric: p99, Of: "hot", Over: "none"}, {Metric: p99, Of: "slow", Over: "none"}},
 		},
 		{
 			name: "timeout", title: "The other keys while one key's call runs into a timeout of 2 s: 12 events/s, calls of 100 ms",
@@ -43,7 +43,7 @@ func loadRows() []row {
 				{"timeout", "one timeout", computed(standstill, func(*trial) float64 { return shortTimeout.Seconds() })},
 				{"tailrace", tailraceLabel, underLoad(impatient, besideSlowKeys(12, window, oneEndlessCall))},
 			},
-			targets: []target{{Metric: standstill, Of: "tailrace", Over: "timeout"}},
+			comparisons: []comparison{{Metric: standstill, Of: "tailrace", Over: "timeout"}},
 		},
 		{
 			name: "replay", title: "The first 15 s of a replay of 15,000 dead letters with a key each, and calls that take no time",
@@ -51,12 +51,12 @@ func loadRows() []row {
 				{"on", "On, replayed", underLoad(service{InTx: true}, replayDeadLetters("on", "On"))},
 				{"call", "OnCall, replayed", underLoad(service{}, replayDeadLetters("call", "OnCall"))},
 			},
-			targets: []target{{Metric: rate, Of: "on", Over: "on-live"}, {Metric: rate, Of: "call", Over: "call-live"}},
+			comparisons: []comparison{{Metric: rate, Of: "on", Over: "on-live"}, {Metric: rate, Of: "call", Over: "call-live"}},
 		},
 		{
 			name: "pool", title: "The service's own InTx and /readyz beside OnCall with calls of 100 ms and Concurrency(64)", partitions: 24,
-			contenders: []contender{{"busy", "with a backlog", underLoad(probed, probeUnderBacklog)}},
-			targets:    []target{{Metric: p50, Of: "busy", Over: "quiet"}, {Metric: p99, Of: "busy", Over: "quiet"}},
+			contenders:  []contender{{"busy", "with a backlog", underLoad(probed, probeUnderBacklog)}},
+			comparisons: []comparison{{Metric: p50, Of: "busy", Over: "quiet"}, {Metric: p99, Of: "busy", Over: "quiet"}},
 		},
 		{
 			name: "idle-handlers", title: "One busy On handler, with 20 ms of work in each transaction",
@@ -65,7 +65,7 @@ func loadRows() []row {
 				{"among", "among 24 idle ones", underLoad(among, busyHandler)},
 				{"unlimited", "among them, on a pool with no limit", underLoad(unlimited, busyHandler)},
 			},
-			targets: []target{{Metric: rate, Of: "among", Over: "alone"}, {Metric: rate, Of: "unlimited", Over: "alone"}},
+			comparisons: []comparison{{Metric: rate, Of: "among", Over: "alone"}, {Metric: rate, Of: "unlimited", Over: "alone"}},
 		},
 		{
 			name: "heap", title: "The heap of four handlers on a backlog, with calls of 100 ms",
@@ -73,7 +73,7 @@ func loadRows() []row {
 				{"small", "payloads of 256 bytes", underLoad(four, heapUnderBacklog(256))},
 				{"large", "payloads of 100 KB", underLoad(four, heapUnderBacklog(100_000))},
 			},
-			targets: []target{{Metric: heap, Of: "large", Over: "small"}},
+			comparisons: []comparison{{Metric: heap, Of: "large", Over: "small"}},
 		},
 		{
 			name: "stop", title: "Another handler's events while one of two instances stops: 100 events/s, calls of 100 ms",
@@ -81,7 +81,7 @@ func loadRows() []row {
 				{"short", "no long call", underLoad(pair, stopDuringCall(usualCall))},
 				{"long", "a call has 12 s to go", underLoad(pair, stopDuringCall(12*time.Second))},
 			},
-			targets: []target{{Metric: standstill, Of: "long", Over: "short"}},
+			comparisons: []comparison{{Metric: standstill, Of: "long", Over: "short"}},
 		},
 		{
 			name: "leaderless", title: "From a handler's start until the partitions with a leader have handled 20 events each", broker: faultyKafka,
@@ -89,7 +89,7 @@ func loadRows() []row {
 				{"none", "all have a leader", underLoad(one, startWithoutLeaders())},
 				{"one", "one has no leader", underLoad(one, startWithoutLeaders(0))},
 			},
-			targets: []target{{Metric: seconds, Of: "one", Over: "none"}},
+			comparisons: []comparison{{Metric: seconds, Of: "one", Over: "none"}},
 		},
 	}, controlRows()...)
 }

@@ -15,13 +15,13 @@ type row struct {
 	broker      brokerKind
 	partitions  int // in place of -partitions
 	contenders  []contender
-	targets     []target
+	comparisons []comparison
 	// once is for a row whose one run already holds many measurements.
 	once bool
 }
 
 type contender struct {
-	name  string // for flags and targets
+	name  string // for flags and comparisons
 	label string // for readers
 	run   runFunc
 }
@@ -66,7 +66,7 @@ func (s *sample) noteUnless(ok bool, note string) {
 // falls on all of them.
 func (r *rig) measure(ctx context.Context, row row, progress io.Writer) (result, error) {
 	defer r.stopBrokers()
-	res := result{Row: row.name, Title: row.title, Targets: row.targets}
+	res := result{Row: row.name, Title: row.title, Comparisons: row.comparisons}
 	spent, last := map[string]time.Duration{}, map[string]time.Duration{}
 	for round := range r.rounds {
 		for _, c := range row.contenders {

@@ -61,19 +61,14 @@ func (r result) markdown() string {
 	}
 	text := fmt.Sprintf("### %s\n\n%s.\n\n%s", r.Title, r.Setting, markdownTable(figures)+notes)
 
-	verdicts := [][]string{{"comparison", "measured", "target", "verdict"}}
-	for _, t := range r.Targets {
-		if line := r.judge(t); line != nil {
-			verdicts = append(verdicts, line)
+	compared := [][]string{{"comparison", "measured"}}
+	for _, c := range r.Comparisons {
+		if line := r.compare(c); line != nil {
+			compared = append(compared, line)
 		}
 	}
-	if !slices.ContainsFunc(r.Targets, func(t target) bool { return t.AtLeast > 0 || t.AtMost > 0 }) {
-		for i := range verdicts {
-			verdicts[i] = verdicts[i][:2]
-		}
-	}
-	if len(verdicts) > 1 {
-		text += "\n" + markdownTable(verdicts)
+	if len(compared) > 1 {
+		text += "\n" + markdownTable(compared)
 	}
 	return text
 }

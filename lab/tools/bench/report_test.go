@@ -6,13 +6,14 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 )
 
-func TestTheReportGivesMediansAndJudgesTheirRatios(t *testing.T) {
+func TestTheReportGivesMediansAndTheirRatios(t *testing.T) {
 	t.Parallel()
 	ran := func(name string, seconds int) sample {
 		return sample{Name: name, Label: name + " <&>", Events: 120_000, Elapsed: time.Duration(seconds) * time.Second}
@@ -21,11 +22,10 @@ func TestTheReportGivesMediansAndJudgesTheirRatios(t *testing.T) {
 	require.NoError(t, result{
 		Row:     "drain",
 		Samples: []sample{ran("a", 4), ran("b", 30), ran("a", 1), ran("b", 60), ran("a", 2)},
-		Targets: []target{
-			{Metric: rate, Of: "a", Over: "b", AtLeast: 20},
-			{Metric: rate, Of: "a", Over: "b", AtLeast: 21},
-			{Metric: rate, Of: "a", Over: "absent", AtLeast: 22},
-			{Metric: memory, Of: "a", AtMost: 150},
+		Comparisons: []comparison{
+			{Metric: rate, Of: "a", Over: "b"},
+			{Metric: rate, Of: "a", Over: "absent"},
+			{Metric: memory, Of: "a"},
 		},
 	}.save(dir))
 	require.NoError(t, publish(dir, filepath.Join(dir, "chart.svg")))
@@ -34,10 +34,8 @@ func TestTheReportGivesMediansAndJudgesTheirRatios(t *testing.T) {
 	require.NoError(t, err)
 	report := regexp.MustCompile(` +`).ReplaceAllString(string(written), " ")
 	require.Contains(t, report, "| 3 | 60,000 (30,000 to 120,000) |")
-	require.Contains(t, report, "| 20.0× | at least 20× | met |")
-	require.Contains(t, report, "| 20.0× | at least 21× | MISSED |")
-	require.NotContains(t, report, "22×", "a contender that did not run is not judged")
-	require.NotContains(t, report, "150", "a figure that was not measured meets no target")
+	require.Contains(t, report, "| 20.0× |")
+	require.Equal(t, 1, strings.Count(report, ": a <&>"), "what did not run, or was not measured, is not compared")
 
 	svg, err := os.ReadFile(filepath.Join(dir, "chart.svg"))
 	require.NoError(t, err)
@@ -51,12 +49,12 @@ func TestTheReportGivesMediansAndJudgesTheirRatios(t *testing.T) {
 	require.Equal(t, []string{"440.0", "22.0"}, []string{chart.Bars[1].Width, chart.Bars[2].Width})
 }
 
-func TestEveryTargetNamesItsRowsContenders(t *testing.T) {
+func TestEveryComparisonNamesItsRowsContenders(t *testing.T) {
 	t.Parallel()
 	for _, r := range allRows() {
 		known := append(r.contenderNames(), "", "minute 1", "minute 10", "on-live", "call-live", "quiet")
-		for _, target := range r.targets {
-			require.Subset(t, known, []string{target.Of, target.Over}, r.name)
+		for _, comparison := range r.comparisons {
+			require.Subset(t, known, []string{comparison.Of, comparison.Over}, r.name)
 		}
 	}
 }

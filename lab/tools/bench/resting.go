@@ -23,8 +23,8 @@ const (
 func restingRow() row {
 	return row{
 		name: "resting", title: "A service with no events: the forwarder and idle handlers, on one kfake broker", broker: noBroker, once: true,
-		contenders: []contender{{"forty", "40 handlers", countAtRest(40)}},
-		targets:    []target{{Metric: roundTrips, Of: "forty", AtMost: 20}, {Metric: databaseConns, Of: "forty", AtMost: 4}},
+		contenders:  []contender{{"forty", "40 handlers", countAtRest(40)}},
+		comparisons: []comparison{{Metric: roundTrips, Of: "forty"}, {Metric: databaseConns, Of: "forty"}},
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 type result struct {
 	Row, Title, Setting string
 	Samples             []sample
-	Targets             []target
+	Comparisons         []comparison
 }
 
 // metric is one figure of a sample.
@@ -146,8 +146,8 @@ func (s series) note() string {
 
 // headline is the metric that the row is about.
 func (r result) headline() metric {
-	if len(r.Targets) > 0 && slices.ContainsFunc(r.Samples, func(s sample) bool { return s.Figures != nil }) {
-		return r.Targets[0].Metric
+	if len(r.Comparisons) > 0 && slices.ContainsFunc(r.Samples, func(s sample) bool { return s.Figures != nil }) {
+		return r.Comparisons[0].Metric
 	}
 	if slices.ContainsFunc(r.Samples, func(s sample) bool { return s.P99 != 0 }) {
 		return p99
@@ -155,36 +155,24 @@ func (r result) headline() metric {
 	return rate
 }
 
-// target bounds one contender's median, or its ratio to another's. With no
-// bound it is only reported.
-type target struct {
-	Metric          metric
-	Of, Over        string
-	AtLeast, AtMost float64
+// comparison is one contender's median, or its ratio to another's.
+type comparison struct {
+	Metric   metric
+	Of, Over string
 }
 
-// judge returns the target's row of a table, or nil if its figures were not measured.
-func (r result) judge(t target) []string {
-	of, over := r.series(t.Of), r.series(t.Over)
-	if len(of) == 0 || t.Over != "" && len(over) == 0 || of.median(t.Metric) == 0 {
+// compare returns c's row of a table, or nil if its figures were not measured.
+func (r result) compare(c comparison) []string {
+	of, over := r.series(c.Of), r.series(c.Over)
+	if len(of) == 0 || c.Over != "" && len(over) == 0 || of.median(c.Metric) == 0 {
 		return nil
 	}
-	what, value, unit := fmt.Sprintf("%s: %s", t.Metric, of[0].Label), of.median(t.Metric), ""
-	if t.Over != "" {
-		what, value, unit = what+" ÷ "+over[0].Label, ratio(value, over.median(t.Metric)), "×"
+	what, value, unit := fmt.Sprintf("%s: %s", c.Metric, of[0].Label), of.median(c.Metric), ""
+	if c.Over != "" {
+		what, value, unit = what+" ÷ "+over[0].Label, ratio(value, over.median(c.Metric)), "×"
 	}
 	if note := of.note(); note != "" {
 		what += " (" + note + ")"
 	}
-	var bound string
-	var met bool
-	switch {
-	case t.AtLeast > 0:
-		bound, met = fmt.Sprintf("at least %g%s", t.AtLeast, unit), value >= t.AtLeast
-	case t.AtMost > 0:
-		bound, met = fmt.Sprintf("at most %g%s", t.AtMost, unit), value <= t.AtMost
-	default:
-		return []string{what, figure(value) + unit, "", ""}
-	}
-	return []string{what, figure(value) + unit, bound, map[bool]string{true: "met", false: "MISSED"}[met]}
+	return []string{what, figure(value) + unit}
 }

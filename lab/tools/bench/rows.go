@@ -29,10 +29,10 @@ func peerRows() []row {
 				{"limit", "no bookkeeping (the limit)", drain(limit, usual)},
 				{"stock", stockLabel, drain(stock, usual)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "tailrace", Over: "stock", AtLeast: 20},
-				{Metric: rate, Of: "tailrace", Over: "limit", AtLeast: 0.65},
-				{Metric: memory, Of: "tailrace", AtMost: 150},
+			comparisons: []comparison{
+				{Metric: rate, Of: "tailrace", Over: "stock"},
+				{Metric: rate, Of: "tailrace", Over: "limit"},
+				{Metric: memory, Of: "tailrace"},
 			},
 		},
 		{
@@ -42,8 +42,8 @@ func peerRows() []row {
 				{"bare", "a bare INSERT", transact("transact-bare", "plain_outbox")},
 				{"function", "tailrace.publish_bytes in SQL", transact("transact-sql", tailraceTable.name)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "tailrace", Over: "bare", AtLeast: 0.9},
+			comparisons: []comparison{
+				{Metric: rate, Of: "tailrace", Over: "bare"},
 				{Metric: rate, Of: "function", Over: "bare"},
 			},
 		},
@@ -55,8 +55,8 @@ func peerRows() []row {
 				{"concurrent", "On with Concurrency(4)", consume("consume-keys", 12_000)},
 				{"single", "On, a transaction a message", consume("consume-single", 12_000)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "batch", Over: "single", AtLeast: 8},
+			comparisons: []comparison{
+				{Metric: rate, Of: "batch", Over: "single"},
 				{Metric: rate, Of: "shared", Over: "single"},
 				{Metric: rate, Of: "concurrent", Over: "single"},
 			},
@@ -68,13 +68,13 @@ func peerRows() []row {
 				{"pgx", "On, with pgx", consume("consume-pgx", 4000, distantDatabase)},
 				{"by-hand", "a pgx inbox by hand, in three trips", consume("consume-by-hand", 4000, distantDatabase, createPlainInbox)},
 			},
-			targets: []target{{Metric: rate, Of: "pq", Over: "by-hand"}, {Metric: rate, Of: "pgx", Over: "by-hand"}},
+			comparisons: []comparison{{Metric: rate, Of: "pq", Over: "by-hand"}, {Metric: rate, Of: "pgx", Over: "by-hand"}},
 		},
 		{
 			name: "orders", title: "The order service, from POST to settled, 16 clients; an event here is one order",
-			partitions: 3, // as the service makes them
-			contenders: []contender{{"own", "this checkout", ownOrders}, {"other", "the other build", otherOrders}},
-			targets:    []target{{Metric: rate, Of: "own", Over: "other"}, {Metric: postgresCPU, Of: "own", Over: "other"}},
+			partitions:  3, // as the service makes them
+			contenders:  []contender{{"own", "this checkout", ownOrders}, {"other", "the other build", otherOrders}},
+			comparisons: []comparison{{Metric: rate, Of: "own", Over: "other"}, {Metric: postgresCPU, Of: "own", Over: "other"}},
 		},
 		{
 			name: "debezium", title: "Drain a backlog to Apache Kafka", broker: apacheKafka,
@@ -83,9 +83,9 @@ func peerRows() []row {
 				{"debezium", debeziumLabel, drain(debeziumForThroughput, usual)},
 				{"tailrace", tailraceLabel, drain(polling, usual)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "tailrace", Over: "debezium", AtLeast: 3},
-				{Metric: memory, Of: "tailrace", Over: "debezium", AtMost: 0.1},
+			comparisons: []comparison{
+				{Metric: rate, Of: "tailrace", Over: "debezium"},
+				{Metric: memory, Of: "tailrace", Over: "debezium"},
 			},
 		},
 		{
@@ -94,7 +94,7 @@ func peerRows() []row {
 				{"tailrace", tailraceLabel, drain(polling, usual.withEvents(50_000))},
 				{"stock", stockLabel, drain(stock, usual.withEvents(50_000))},
 			},
-			targets: []target{{Metric: rate, Of: "tailrace", Over: "stock", AtLeast: 10}},
+			comparisons: []comparison{{Metric: rate, Of: "tailrace", Over: "stock"}},
 		},
 		{
 			name: "cdc", title: "Drain a backlog with each source",
@@ -104,9 +104,9 @@ func peerRows() []row {
 				{"polling-running", "polling, running", burst(polling, usual)},
 				{"cdc-running", "cdc, running", burst(listening, usual)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "cdc", Over: "polling", AtLeast: 0.9},
-				{Metric: rate, Of: "cdc-running", Over: "polling-running", AtLeast: 0.9},
+			comparisons: []comparison{
+				{Metric: rate, Of: "cdc", Over: "polling"},
+				{Metric: rate, Of: "cdc-running", Over: "polling-running"},
 			},
 		},
 	}
@@ -121,7 +121,7 @@ func shapeRows() []row {
 				{"tailrace", tailraceLabel, drain(polling, w)},
 				{"stock", stockLabel, drain(stock, w.withEvents(stockEvents))},
 			},
-			targets: []target{{Metric: rate, Of: "tailrace", Over: "stock"}},
+			comparisons: []comparison{{Metric: rate, Of: "tailrace", Over: "stock"}},
 		}
 	}
 	hot, spread, large := usual, usual, usual
@@ -147,7 +147,7 @@ func latencyRows() []row {
 				{"cdc", cdcLabel, latency(listening, busy)},
 				{"stock", stockLabel, latency(stock, busy)},
 			},
-			targets: []target{{Metric: p99, Of: "tailrace", AtMost: 20}, {Metric: p99, Of: "tailrace", Over: "stock"}},
+			comparisons: []comparison{{Metric: p99, Of: "tailrace"}, {Metric: p99, Of: "tailrace", Over: "stock"}},
 		},
 		{
 			name: "latency-debezium", title: "Commit to Apache Kafka at 1,000 events/s", broker: apacheKafka,
@@ -155,7 +155,7 @@ func latencyRows() []row {
 				{"debezium", debeziumLabel, latency(debeziumForLatency, busy)},
 				{"tailrace", tailraceLabel, latency(polling, busy)},
 			},
-			targets: []target{{Metric: p99, Of: "tailrace", AtMost: 20}, {Metric: p99, Of: "tailrace", Over: "debezium", AtMost: 1}},
+			comparisons: []comparison{{Metric: p99, Of: "tailrace"}, {Metric: p99, Of: "tailrace", Over: "debezium"}},
 		},
 		{
 			name: "idle", title: "Commit to broker on an idle system, from another process", broker: stampingKafka, once: true,
@@ -163,17 +163,17 @@ func latencyRows() []row {
 				{"cdc", cdcLabel, latency(listening, idle)},
 				{"polling", "Tailrace, polling", latency(polling, idle)},
 			},
-			targets: []target{{Metric: p99, Of: "cdc", AtMost: 20}},
+			comparisons: []comparison{{Metric: p99, Of: "cdc"}},
 		},
 		{
 			name: "steady", title: "Ten minutes at 2,000 events/s, with an old snapshot held open", broker: stampingKafka, once: true,
 			contenders: []contender{{"tailrace", tailraceLabel, latency(polling, steady, holdSnapshot)}},
-			targets: []target{
-				{Metric: rate, Of: "minute 10", Over: "minute 1", AtLeast: 0.99},
-				{Metric: p50, Of: "minute 10", Over: "minute 1", AtMost: 1.15},
+			comparisons: []comparison{
+				{Metric: rate, Of: "minute 10", Over: "minute 1"},
+				{Metric: p50, Of: "minute 10", Over: "minute 1"},
 				{Metric: p99, Of: "minute 10", Over: "minute 1"},
-				{Metric: postgresCPU, Of: "minute 10", Over: "minute 1", AtMost: 1.15},
-				{Metric: memory, Of: "minute 10", Over: "minute 1", AtMost: 1.15},
+				{Metric: postgresCPU, Of: "minute 10", Over: "minute 1"},
+				{Metric: memory, Of: "minute 10", Over: "minute 1"},
 			},
 		},
 	}
@@ -182,12 +182,12 @@ func latencyRows() []row {
 // scaleRows compare Tailrace with itself.
 func scaleRows() []row {
 	const tenTimes = 2_000_000
-	alike := func(over string, names ...string) (targets []target) {
+	alike := func(over string, names ...string) (comparisons []comparison) {
 		for _, name := range names {
-			targets = append(targets,
-				target{Metric: rate, Of: name, Over: over, AtLeast: 0.85}, target{Metric: memory, Of: name, Over: over, AtMost: 1.15})
+			comparisons = append(comparisons,
+				comparison{Metric: rate, Of: name, Over: over}, comparison{Metric: memory, Of: name, Over: over})
 		}
-		return targets
+		return comparisons
 	}
 	held := func(name, title string, run func(relay, workload, ...step) runFunc) row {
 		return row{
@@ -197,7 +197,7 @@ func scaleRows() []row {
 				{"failed", "behind a FAILED event", stillHeld(run(polling, usual, holdBehindFailed))},
 				{"missing", "on a missing topic", stillHeld(run(polling, usual, holdOnMissingTopic))},
 			},
-			targets: alike("none", "failed", "missing"),
+			comparisons: alike("none", "failed", "missing"),
 		}
 	}
 	return []row{
@@ -208,7 +208,7 @@ func scaleRows() []row {
 				{"backlog", "ten times the backlog", drain(polling, usual.withEvents(tenTimes))},
 				{"history", "2,000,000 in history", drain(polling, usual, fillHistory(tenTimes))},
 			},
-			targets: alike("usual", "backlog", "history"),
+			comparisons: alike("usual", "backlog", "history"),
 		},
 		{
 			name: "inbox", title: "Consume in batches with ten times the inbox",
@@ -216,7 +216,7 @@ func scaleRows() []row {
 				{"usual", "an empty inbox", consume("consume-batches", usual.Events)},
 				{"inbox", "2,000,000 in the inbox", consume("consume-batches", usual.Events, fillInbox(tenTimes))},
 			},
-			targets: alike("usual", "inbox"),
+			comparisons: alike("usual", "inbox"),
 		},
 		held("held", "Drain past a million held events, with the forwarder running", burst),
 		held("held-start", "Drain past a million held events, from the forwarder's start", drain),

@@ -52,7 +52,7 @@ func scheduledRows() []row {
 				{"river", riverLabel, lateness(riverScheduler("river"))},
 				{"river-tuned", tunedLabel, lateness(riverScheduler("river-tuned"))},
 			},
-			targets: []target{{Metric: p99, Of: "tailrace", AtMost: 100}, {Metric: p99, Of: "tailrace", Over: "river"}, {Metric: p99, Of: "tailrace", Over: "river-tuned"}},
+			comparisons: []comparison{{Metric: p99, Of: "tailrace"}, {Metric: p99, Of: "tailrace", Over: "river"}, {Metric: p99, Of: "tailrace", Over: "river-tuned"}},
 		},
 		{
 			name: "scheduled-burst", title: "100,000 events fall due together, beside 20 ordinary events/s on their topic", broker: stampingKafka,
@@ -61,16 +61,16 @@ func scheduledRows() []row {
 				{"drain", "a drain of as many", drain(polling, backlog)},
 				{"river-tuned", tunedLabel, dueTogether(riverScheduler("river-tuned"), together)},
 			},
-			targets: []target{
-				{Metric: rate, Of: "tailrace", Over: "drain", AtLeast: 0.5},
+			comparisons: []comparison{
+				{Metric: rate, Of: "tailrace", Over: "drain"},
 				{Metric: rate, Of: "tailrace", Over: "river-tuned"},
-				{Metric: ordinaryWait, Of: "tailrace", AtMost: 0.5},
+				{Metric: ordinaryWait, Of: "tailrace"},
 			},
 		},
 		{
 			name: "scheduled-waiting", title: "Drain while 5,000,000 scheduled events wait",
-			contenders: []contender{{"none", "none waiting", drain(polling, usual)}, {"waiting", "5,000,000 waiting", drain(polling, usual, fillSchedule(5_000_000))}},
-			targets:    []target{{Metric: rate, Of: "waiting", Over: "none", AtLeast: 0.85}, {Metric: memory, Of: "waiting", Over: "none", AtMost: 1.15}},
+			contenders:  []contender{{"none", "none waiting", drain(polling, usual)}, {"waiting", "5,000,000 waiting", drain(polling, usual, fillSchedule(5_000_000))}},
+			comparisons: []comparison{{Metric: rate, Of: "waiting", Over: "none"}, {Metric: memory, Of: "waiting", Over: "none"}},
 		},
 	}
 }

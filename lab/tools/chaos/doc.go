@@ -15,6 +15,8 @@
 // random after their writes, and dead letters are replayed. A fourth handler, with a rate
 // limit and a cap, calls a provider that has outages and asks for pauses.
 //
+// The writers also schedule, replace and cancel events.
+//
 // # Faults
 //
 // Faults come five at a time, overlap, and last one to six seconds. The active forwarder
