@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	"fmt"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -35,5 +37,13 @@ func ExampleOutbox_Publish() {
 			return err
 		}
 		return out.Publish(ctx, tx, Created.New(order))
+	}
+}
+
+func ExampleOutbox_Publisher() {
+	box, _ := outbox.New(config.Config{})
+	_ = func(ctx context.Context, tx *sql.Tx, msg *message.Message) error {
+		msg.Metadata.Set(outbox.MetadataAggregateID, "order-7")
+		return box.Publisher(ctx, tx).Publish("orders", msg)
 	}
 }

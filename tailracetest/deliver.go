@@ -6,11 +6,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/google/uuid"
 
 	"github.com/tailrace-go/tailrace/app"
+	"github.com/tailrace-go/tailrace/internal/consume"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/outbox"
@@ -115,7 +117,8 @@ func (e *Env) mustBeRouted(ctx context.Context, event outbox.Event) {
 	e.t.Helper()
 	routed, err := e.store.Handlers.Routed(ctx, event.Topic, event.Type)
 	e.must(err)
-	if !routed && event.Type != "" {
+	takes := func(h *consume.Harness) bool { return h.Takes(event.Topic, event.Message()) }
+	if !routed && event.Type != "" && !slices.ContainsFunc(e.harnesses(), takes) {
 		e.must(fmt.Errorf("no handler takes type %q from topic %q: add a route for it", event.Type, event.Topic))
 	}
 }

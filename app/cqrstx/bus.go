@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/components/cqrs"
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -110,6 +111,9 @@ func (p publisher) Publish(topic string, messages ...*message.Message) error {
 		e := outbox.FromMessage(topic, msg)
 		if e.Headers[header.Name] == e.Type {
 			delete(e.Headers, header.Name) // every record gets it, so it need not be stored
+		}
+		if strings.Contains(e.Type, ".") {
+			e.Headers[header.Qualified] = "true"
 		}
 		if e.AggregateID != "" { // handlers may read it, as they did
 			e.Headers[outbox.MetadataAggregateID] = e.AggregateID

@@ -22,7 +22,7 @@ type content struct {
 	event header.CloudEvent
 	// statedType is the type as the record spells it, whatever the handler's options.
 	statedType string
-	// ownType is set if the handler's own function named the type.
+	// ownType is set if the handler's own function, or a cqrs bus, named the type.
 	ownType bool
 	// doubt is why no route may take the record.
 	doubt error
@@ -42,6 +42,9 @@ func (h *Handler) read(msg *message.Message, topic string) content {
 		c.event.Type, c.doubt = "", err
 	case own != "":
 		c.event.Type, _ = h.typeNamed(topic, own)
+		c.ownType = true
+	case place == "" && msg.Metadata[header.Qualified] != "":
+		c.event.Type, _ = h.typeNamed(topic, c.statedType)
 		c.ownType = true
 	case place != "":
 		var taken bool

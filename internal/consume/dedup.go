@@ -169,7 +169,7 @@ func (h *Handler) eventsOf(m *Message, produced []*message.Message) []outbox.Eve
 		e.Topic = cmp.Or(e.Topic, m.publishTopic, h.spec.PublishTopic)
 		for name, value := range e.Headers {
 			// Handlers often copy their input's metadata. These describe the input.
-			inherited := header.Reserved(name) || name == header.CausationID || name == header.Traceparent ||
+			inherited := header.Reserved(name) || name == header.CausationID || name == header.Traceparent || name == header.Qualified ||
 				name == header.Name && value == m.original.Metadata[header.Type]
 			if inherited && value == m.original.Metadata[name] {
 				delete(e.Headers, name)

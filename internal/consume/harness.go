@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 )
 
 // maxSkippedPauses is how often one message's pause is skipped. Such a pause costs no
@@ -45,6 +47,12 @@ func (s *Scheduler) Harness() *Harness {
 
 // Handler returns the handler's name and id.
 func (t *Harness) Handler() (string, int32) { return t.handler.spec.Name, t.handler.id.Load() }
+
+// Takes reports whether a route takes msg, which the handler may know by another type's name.
+func (t *Harness) Takes(topic string, msg *message.Message) bool {
+	_, err := t.handler.routeFor(topic, t.handler.read(msg, topic).event.Type)
+	return err == nil
+}
 
 // Acquire stands in for the rate limit.
 func (t *Harness) Acquire(_ context.Context, job *Job) (func(error), error) {

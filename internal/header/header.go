@@ -30,6 +30,10 @@ const (
 // the publisher sets it.
 const Name = "name"
 
+// Qualified marks a [Type] that a cqrs bus has named, and that may start with a package.
+// It matches a route with or without that, as it did when it came only in [Name].
+const Qualified = "tailrace_qualified"
+
 // Resent marks a copy from a resend that named no ids. Its value is the event's id.
 const Resent = "tailrace_resent"
 
