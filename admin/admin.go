@@ -22,6 +22,7 @@ import (
 
 	"github.com/tailrace-go/tailrace/broker/kafkaclient"
 	"github.com/tailrace-go/tailrace/config"
+	"github.com/tailrace-go/tailrace/internal/schemas"
 	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/internal/text"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -39,10 +40,11 @@ var (
 
 // Admin operates on one schema. It is safe for concurrent use.
 type Admin struct {
-	cfg    config.Config
-	store  *store.Store
-	kafka  *kafkaclient.Client // nil if there is none to ask
-	queues Queues              // likewise
+	cfg     config.Config
+	store   *store.Store
+	kafka   *kafkaclient.Client // nil if there is none to ask
+	queues  Queues              // likewise
+	schemas schemas.Registry    // likewise
 }
 
 // Format prints only a name: the fields hold secrets.
@@ -67,6 +69,11 @@ func FromStore(s *store.Store, cfg config.Config) (a *Admin, err error) {
 	a = &Admin{cfg: cfg, store: s}
 	if len(cfg.Kafka.Brokers) > 0 {
 		if a.kafka, err = kafkaclient.New(cfg.Kafka); err != nil {
+			return nil, err
+		}
+	}
+	if cfg.SchemaRegistry.URL != "" && schemas.Open != nil {
+		if a.schemas, err = schemas.Open(cfg.SchemaRegistry); err != nil {
 			return nil, err
 		}
 	}

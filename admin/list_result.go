@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/tailrace-go/tailrace/internal/text"
@@ -76,8 +77,13 @@ type Detail struct {
 	Offset    *int64            `json:"offset,omitempty"`
 	Headers   map[string]string `json:"headers,omitempty"`
 	// Payload is base64 in JSON, and nil for a tombstone.
-	Payload []byte    `json:"payload"`
-	Errors  []Failure `json:"errors,omitempty"`
+	Payload []byte `json:"payload"`
+	// Decoded is a payload in a schema registry's format, as JSON, and Schema names its
+	// writer's schema. If it cannot be decoded, DecodeError says why.
+	Decoded     json.RawMessage `json:"decoded,omitempty"`
+	Schema      string          `json:"schema,omitempty"`
+	DecodeError string          `json:"decode_error,omitempty"`
+	Errors      []Failure       `json:"errors,omitempty"`
 	// HeldBehind is the first unresolved message of its key, if that is another.
 	// HoldsBack counts the later events or messages of its key, which wait for it.
 	HeldBehind string `json:"held_behind,omitempty"`

@@ -54,6 +54,7 @@ func (a *Admin) Show(ctx context.Context, id string) (Details, error) {
 		}
 		details[i] = row.Detail
 	}
+	a.decodePayloads(ctx, details)
 	return Details{details}, nil
 }
 

@@ -62,10 +62,15 @@ func renderDetail(out screen, d admin.Detail, oneOfSeveral bool) {
 	switch size := counted(len(d.Payload), "byte"); {
 	case d.Payload == nil:
 		block("No payload", "")
+	case d.Decoded != nil:
+		block("Payload, "+size+", decoded as "+d.Schema, text.Clip(string(d.DecodedText()), shown))
 	case len(d.Payload) > shown:
 		block("Payload, the start of "+size+" (--json has all)", string(d.Payload[:shown]))
 	default:
 		block("Payload, "+size, string(d.Payload))
+	}
+	if d.DecodeError != "" {
+		block("Not decoded", d.DecodeError)
 	}
 	if len(d.Errors) == 0 && d.Error != "" {
 		d.Errors = []admin.Failure{{At: d.At, Error: d.Error}}

@@ -100,8 +100,15 @@ func (w *runner) awaitSchema(ctx context.Context, m *Message) error {
 // that is not enough, its attempt pauses the handler, and the row is taken again.
 func (h *Handler) parseParked(msg *message.Message) *Message {
 	m := h.parseShared(msg)
-	if m.content.awaits != nil && m.content.awaits.Glance(m.record()) == nil {
+	if m.content.awaits == nil {
+		return m
+	}
+	err := m.content.awaits.Glance(m.record())
+	if err == nil {
 		return h.parseShared(msg)
+	}
+	if schemas.IsUnavailable(m.content.doubt) { // that says only that no answer was cached
+		m.content.doubt = err
 	}
 	return m
 }
