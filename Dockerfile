@@ -9,6 +9,5 @@ RUN CGO_ENABLED=0 go build -trimpath -o /out/ ./cmd/tailrace ./cmd/orders
 FROM alpine:3.22
 COPY --from=build /out/ /usr/local/bin/
 USER 65534:65534
-ENV ORDERS_ADDR=:8080
-EXPOSE 8080
-CMD ["orders"]
+# For the example order service, set the entry point to "orders".
+ENTRYPOINT ["tailrace"]

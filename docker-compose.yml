@@ -62,7 +62,7 @@ services:
 
   migrate:
     build: .
-    command: [tailrace, migrate]
+    command: [migrate]
     environment:
       TAILRACE_DATABASE_URL: *database-url
     depends_on:
@@ -70,6 +70,7 @@ services:
 
   orders: &orders
     build: .
+    entrypoint: [orders]
     environment:
       TAILRACE_DATABASE_URL: *database-url
       TAILRACE_KAFKA_BROKERS: kafka:19092
@@ -115,7 +116,7 @@ services:
   connector:
     profiles: [debezium]
     build: .
-    command:
+    entrypoint:
       - sh
       - -ec
       - |
