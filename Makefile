@@ -50,8 +50,8 @@ test-rabbitmq: ## Run the tests on RabbitMQ
 	@scripts/need postgresql rabbitmq
 	$(TEST) -tags rabbitmq -timeout 30m $(SHORT_FLAG) ./broker/amqp/...
 
-test-interop: ## Run the NestJS and Spring examples against Tailrace on Apache Kafka
-	@scripts/need postgresql java maven node
+test-interop: ## Run the NestJS and Spring examples, and Confluent's Python client, against Tailrace
+	@scripts/need postgresql java maven node python
 	TAILRACE_TEST_KAFKA=apache $(TEST_TOOLS) -tags interop -timeout 30m $(SHORT_FLAG) ./suites/interop/...
 
 test-install: ## Install the CLI and the library outside the checkout, as a user would

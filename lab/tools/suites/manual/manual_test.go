@@ -145,7 +145,7 @@ func TestImportingAppLinksNothingOptional(t *testing.T) {
 	output, err := exec.Command("go", "-C", root, "list", "-deps", "./app").CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	require.Contains(t, string(output), "watermill-kafka")
-	require.Empty(t, regexp.MustCompile(`(?m)^.*(franz-go|amqp|jackc|gorm|spf13|chromedp|testify|goleak).*$|^testing$`).FindAllString(string(output), -1))
+	require.Empty(t, regexp.MustCompile(`(?m)^.*(franz-go|avro|jsonschema|protocompile|components/cqrs|amqp|jackc|gorm|spf13|chromedp|testify|goleak).*$|^testing$`).FindAllString(string(output), -1))
 }
 
 func TestNoSourceFileIsOverSixHundredLines(t *testing.T) {
