@@ -58,6 +58,7 @@ func (a *Admin) Handler(ctx context.Context, name string) (HandlerReport, error)
 	}
 	s.Gaps = keep(s.Gaps, func(g Gap) bool { return g.Handler == name })
 	s.Waiting = keep(s.Waiting, func(w AwaitedRoute) bool { return w.Handler == name })
+	s.AwaitedStarts = keep(s.AwaitedStarts, func(w AwaitedStart) bool { return w.Handler == name })
 	s.SharedGroups = keep(s.SharedGroups, func(g SharedGroup) bool { return g.Handler == name })
 	report.Problems = keep(s.Judge().Problems, func(p Problem) bool { return slices.Contains(p.Handlers, name) })
 	return report, nil

@@ -2,10 +2,6 @@ package app
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"log/slog"
-	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -60,19 +56,16 @@ func (a *App) newOperations() (*operations, error) {
 // the rest of the shutdown can be watched.
 func (o *operations) start(stop context.Context, fail func(error)) (finish func(), err error) {
 	var parts sync.WaitGroup
-	server := &http.Server{
-		Handler: o.handler, ErrorLog: slog.NewLogLogger(o.cfg.Logger.Handler(), slog.LevelWarn),
-		ReadTimeout: 30 * time.Second, WriteTimeout: 6 * time.Minute, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-	}
-	if address := o.cfg.Admin.Addr; address != "" {
-		listener, err := net.Listen("tcp", address)
+	serving, closeListener := context.WithCancel(context.WithoutCancel(stop))
+	if o.cfg.Admin.Addr != "" {
+		serve, err := o.handler.Listen(min(time.Second, o.cfg.ShutdownTimeout/10))
 		if err != nil {
-			return nil, fmt.Errorf("TAILRACE_ADMIN_ADDR (Config.Admin.Addr) cannot be used: %w: choose a free port on this machine", err)
+			closeListener()
+			return nil, err
 		}
-		o.cfg.Logger.Info("the admin listener is open", "url", "http://"+listener.Addr().String())
 		parts.Go(func() {
-			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-				fail(fmt.Errorf("the admin listener: %w", err))
+			if err := serve(serving); err != nil {
+				fail(err)
 			}
 		})
 	}
@@ -83,11 +76,7 @@ func (o *operations) start(stop context.Context, fail func(error)) (finish func(
 		parts.Go(func() { o.keeper.Announce(stop) })
 	}
 	return func() {
-		ctx, cancel := context.WithTimeout(context.Background(), min(time.Second, o.cfg.ShutdownTimeout/10))
-		defer cancel()
-		if server.Shutdown(ctx) != nil {
-			_ = server.Close() // what a change has committed stays, and is in the audit log
-		}
+		closeListener()
 		parts.Wait()
 	}, nil
 }

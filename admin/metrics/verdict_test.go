@@ -88,6 +88,10 @@ var situations = []struct {
 		s.handler.Parked, s.handler.OldestParkedAge = 2, 60
 		s.Waiting = []admin.AwaitedRoute{{Handler: "pay", Keys: 2, Since: now.Add(-time.Minute)}}
 	}},
+	{"a saga that has not started", "start_awaited", func(s system) {
+		s.handler.Parked, s.handler.OldestParkedAge = 2, 60
+		s.AwaitedStarts = []admin.AwaitedStart{{Handler: "pay", Sagas: 2, Since: now.Add(-time.Minute)}}
+	}},
 	{"a held key", "key_held", func(s system) { s.handler.Held, s.handler.OldestHeldAge = 1, 1801 }},
 	{"far behind", "handler_behind", func(s system) { s.handler.Lag, s.handler.OldestUnreadAge = new(int64(10_001)), 60 }},
 	{"far behind on RabbitMQ", "handler_behind", func(s system) { s.handler.Lag, s.handler.OldestUnreadAge = new(int64(10_001)), 0 }},
