@@ -91,7 +91,7 @@ linters:
             - {pkg: github.com/tailrace-go/tailrace/handlers, desc: the library does not import its example}
 
         parts:
-          files: [$all, "!$test", "!${base-path}/{app/cqrstx,cmd,drivers,examples,handlers,tailracetest,lab/deploytest,lab/tools}/**"]
+          files: [$all, "!$test", "!${base-path}/{app/cqrstx,cmd,drivers,examples,handlers,tailracetest,lab/deploytest,lab/drill,lab/tools}/**"]
           deny:
             - {pkg: github.com/tailrace-go/tailrace/app, desc: app builds the parts and no part imports it}
 

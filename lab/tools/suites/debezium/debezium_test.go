@@ -26,7 +26,7 @@ func TestDebezium(t *testing.T) {
 	cli := filepath.Join(t.TempDir(), "tailrace")
 	out, err := exec.CommandContext(t.Context(), "go", "-C", "../../../..", "build", "-o", cli, "./cmd/tailrace").CombinedOutput()
 	require.NoError(t, err, "%s", out)
-	kafka, _ := testenv.ApacheKafka(t, servers.KafkaConfig{})
+	kafka, server := testenv.ApacheKafka(t, servers.KafkaConfig{})
 	connect, err := servers.StartConnect(t.Context(), servers.ConnectConfig{Brokers: kafka.Addrs, Env: []string{debezium.PasswordVariable + "=" + password}})
 	require.NoError(t, err)
 	t.Cleanup(connect.Stop)
@@ -55,6 +55,7 @@ func TestDebezium(t *testing.T) {
 	run("switching either way loses nothing and applies nothing twice", switchingEitherWay)
 	run("another connector's table is adopted and given back", adoptingAnotherConnectorsTable)
 	if !testing.Short() {
+		run("an operator resolves failures and sees outages", func(o *operator) { operatorResolvesFailures(o, server.Node(0)) })
 		run("a killed worker loses nothing", killedWorkerLosesNothing)
 	}
 }
