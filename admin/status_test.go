@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -37,8 +38,9 @@ func TestStatusCountsTheBacklogWithNoForwarder(t *testing.T) {
 	require.EqualValues(t, 1, s.Failed)
 	require.InDelta(t, 3700, float64(s.OldestUnsentAge), 100)
 	require.False(t, s.Forwarder.Active)
+	require.WithinDuration(t, s.At, s.Topics[1].FailedSince, time.Minute)
 	for i := range s.Topics {
-		s.Topics[i].OldestUnsentAge = 0
+		s.Topics[i].OldestUnsentAge, s.Topics[i].FailedSince = 0, time.Time{}
 	}
 	require.Equal(t, []admin.TopicStatus{{Topic: "mail", Unsent: 1}, {Topic: "orders", Unsent: 3, Failed: 1, Held: 1}}, s.Topics)
 }

@@ -92,10 +92,10 @@ func (h *Handler) checkHost(r *http.Request) error {
 	return nil
 }
 
-// challenge has a browser ask for the token, except where an open page's script has sent an
-// outdated one. A prompt from nowhere would hold that request, and pass for an outage.
+// challenge has a browser ask for the token, except in an open page's script: a prompt would hold that
+// request, and pass for an outage. The script may send no token, as a browser forgets one that was refused.
 func challenge(r *http.Request) string {
-	if r.Header.Get("Tailrace-Refresh") != "" && r.Header.Get("Authorization") != "" {
+	if r.Header.Get("Tailrace-Refresh") != "" {
 		return `Bearer realm="Tailrace", error="invalid_token"`
 	}
 	return `Basic realm="Tailrace", charset="UTF-8"`

@@ -90,7 +90,7 @@ func (o *outage) answerWith(h http.Handler) { o.front.Store(&h) }
 
 // publish commits n events, each with a key of its own.
 func (o *outage) publish(topic, eventType string, n int) {
-	testenv.Exec(o.t, o.db, `SELECT tailrace.publish($1, 'order', n::text, $2, '{}') FROM generate_series(1, $3::integer) n`, topic, eventType, n)
+	testenv.Exec(o.t, o.db, `SELECT tailrace.publish($1, 'order', n::text, $2, jsonb_build_object('ID', n::text)) FROM generate_series(1, $3::integer) n`, topic, eventType, n)
 }
 
 func (o *outage) open(page string) {

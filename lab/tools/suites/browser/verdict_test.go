@@ -3,10 +3,14 @@ package browser
 import (
 	"fmt"
 	"net/http"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/chromedp/chromedp"
 	"github.com/stretchr/testify/require"
+
+	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
 func TestPaymentsThatAllFailAreNotGreenOnAnyPage(t *testing.T) {
@@ -84,15 +88,22 @@ func TestAChangedTokenIsNoOutageButAServerThatIsGoneIs(t *testing.T) {
 	o.open("")
 	o.seeLive()
 
-	o.answerWith(o.dashboard("another-" + token))
-	o.seeOld("The admin token has changed")
-	o.seeIn("#sign-in", "Sign in again")
-
 	o.answerWith(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusBadGateway) }))
 	o.seeOld("The dashboard's server does not answer")
 	o.await(isGrey("#verdict") + ` && document.getElementById("sign-in").hidden`)
 
-	o.answerWith(o.dashboard(token))
+	var refused atomic.Int64
+	changed := o.dashboard("another-" + token)
+	o.answerWith(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { changed.ServeHTTP(w, r); refused.Add(1) }))
+	o.seeOld("The admin token has changed")
+	// The browser has now forgotten the token. Asking without one must not bring up its prompt.
+	before := refused.Load()
+	testenv.Eventually(t, "two more refreshes", func() bool { return refused.Load() >= before+2 })
+	o.seeIn("#stale", "The admin token has changed")
+	o.seeIn("#sign-in", "Sign in again")
+
+	o.url = strings.Replace(o.url, token, "another-"+token, 1)
+	o.open("")
 	o.seeLive()
 }
 
