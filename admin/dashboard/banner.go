@@ -3,6 +3,7 @@ package dashboard
 import (
 	"context"
 	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -66,10 +67,13 @@ func levelTone(l admin.Level) string {
 	return map[admin.Level]string{admin.LevelOK: "good", admin.LevelWarning: "warn", admin.LevelCritical: "bad"}[l]
 }
 
-// unlinked is p for the handler's own page, which has the controls and needs no link to itself.
-func unlinked(p admin.Problem) admin.Problem {
-	if strings.HasPrefix(p.Page, "handler?") {
+// ownProblem is p for its handler's page, which has the controls and needs no link to itself.
+func ownProblem(handler string, p admin.Problem) admin.Problem {
+	switch {
+	case strings.HasPrefix(p.Page, "handler?"):
 		p.Page, p.Command = "", ""
+	case strings.HasPrefix(p.Page, "list?"):
+		p.Page += "&handler=" + url.QueryEscape(handler)
 	}
 	return p
 }
