@@ -123,6 +123,9 @@ func TestOneIDRunsOneFunctionAtATimeAcrossTopics(t *testing.T) {
 				return take(ctx, tx, s, v)
 			}
 			r.run("saga", isolation, app.Saga(app.Start(start, slow), app.Step(r.steps, slow), app.Step(other, slow)))
+			// A topic that joined the group later would wait for the function that the test holds.
+			r.publish(start.New(step{"first", 0}), r.steps.New(step{"first", 0}), other.New(step{"first", 0}))
+			testenv.Until(t, r.db, `SELECT count(*) = 3 FROM public.effects`)
 
 			// First while the start's row is not yet committed, and then beside a step.
 			for first, event := range []outbox.Event{start.New(step{"k", 1}), r.steps.New(step{"k", 3})} {
@@ -132,12 +135,12 @@ func TestOneIDRunsOneFunctionAtATimeAcrossTopics(t *testing.T) {
 				r.publish(other.New(step{"k", n + 1}))
 				testenv.Until(t, r.db, someoneQueues)
 				close(release[n])
-				testenv.Until(t, r.db, `SELECT count(*) = $1 FROM public.effects`, n+1)
+				testenv.Until(t, r.db, `SELECT count(*) = $1 FROM public.effects`, 3+n+1)
 				for len(entered) > 0 {
 					<-entered
 				}
 			}
-			require.JSONEq(t, `{"Taken":[1,2,3,4]}`, testenv.Value[string](t, r.db, `SELECT data FROM tailrace.sagas`))
+			require.JSONEq(t, `{"Taken":[1,2,3,4]}`, testenv.Value[string](t, r.db, `SELECT data FROM tailrace.sagas WHERE id = 'k'`))
 		})
 	}
 }

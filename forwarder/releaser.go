@@ -20,6 +20,8 @@ const (
 	lateCommit = 250 * time.Millisecond
 	// Looks from the start take at most one part in rescanShare of the time.
 	rescanShare = 20
+	// unusedPoll lies between looks until the first event is scheduled, if the source is not polling.
+	unusedPoll = time.Second
 	// cheapLook is the most that the reader's peek should spend on one.
 	cheapLook = 10 * time.Millisecond
 )
@@ -135,7 +137,7 @@ func (r *releaser) pass(ctx context.Context) (time.Duration, error) {
 	}
 	pause := min(next.Wait(), limits.PollInterval)
 	if !next.InUse && r.term.cfg.Source != config.SourcePolling {
-		pause = limits.LeaseTTL / 3 // these sources spare an idle database its polls
+		pause = max(limits.PollInterval, unusedPoll) // these sources spare an idle database its polls
 	}
 	if pause <= 0 {
 		if err := r.releaseDue(ctx, store.DuePosition{Due: next.Due}); err != nil {

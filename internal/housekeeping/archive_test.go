@@ -130,7 +130,7 @@ func TestAnEraseAtAnyPointOfArchivingIsNotUndone(t *testing.T) {
 				start, err := io.ReadAll(eraseAfter(content))
 				require.NoError(t, err)
 				require.NoError(t, s.InTx(ctx, nil, func(tx store.Tx) error {
-					_, err := s.History.Erase(ctx, tx, store.Erasure{AggregateID: "7"}, 100)
+					_, err := s.History.Erase(ctx, tx, store.Erasure{AggregateID: "7"}, nil, 100)
 					return err
 				}))
 				return directory(dir).store(ctx, name, io.MultiReader(bytes.NewReader(start), content))
