@@ -143,7 +143,7 @@ func eventFacts(e *admin.TraceEvent) (facts []string) {
 	case admin.StateHeld:
 		return append(facts, lead+"HELD behind the failed event "+e.HeldBehind)
 	case admin.StateDiscarded:
-		return append(facts, lead+"discarded after: "+e.Error)
+		return append(facts, strings.TrimSuffix(lead+"discarded after: "+e.Error, " after: "))
 	}
 	return append(facts, strings.TrimSuffix(lead+"UNSENT: "+e.Waiting, ": "))
 }

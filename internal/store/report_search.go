@@ -103,7 +103,7 @@ func AppliedBefore(keys []string, before time.Time, size int) Query {
 			json_agg(json_build_object('id', message_id, 'aggregate_type', aggregate_type, 'key', array_position($1::text[], applied_key) - 1))
 				FILTER (WHERE applied_key = ANY ($1::text[])) AS hits
 		FROM (
-			SELECT resolved_at, message_id, aggregate_type, applied_key, event_type IS NULL AND key IS NULL AND state = 'applied' AS unlabelled
+			SELECT resolved_at, message_id, aggregate_type, applied_key, topic IS NULL AND key IS NULL AND state = 'applied' AS unlabelled
 			FROM {schema}.inbox WHERE resolved_at < coalesce($2::text, 'infinity')::timestamptz
 			ORDER BY resolved_at DESC FETCH FIRST ($3::integer) ROWS WITH TIES) page`, stored, instant(before), size)
 }
