@@ -1,6 +1,7 @@
 package dashboard
 
 import (
+	"cmp"
 	"encoding/json"
 	"net/http"
 
@@ -22,6 +23,19 @@ type tracing struct{ admin.Trace }
 
 // Indent is the number of steps by which a row moves right.
 func (tracing) Indent(row admin.TraceRow) int { return min(row.Depth, maxIndent) }
+
+// KeyTerm finds the aggregate of a row's event, and no other with its key.
+func (tracing) KeyTerm(row admin.TraceRow) string {
+	return admin.Aggregate{ID: row.Key, Type: row.AggregateType}.Term()
+}
+
+// NewCorrelation is a row's correlation id, unless that only comes from its cause.
+func (tracing) NewCorrelation(row admin.TraceRow) string {
+	if row.Cause != nil && row.CorrelationID == cmp.Or(row.Cause.CorrelationID, row.Cause.ID) {
+		return ""
+	}
+	return row.CorrelationID
+}
 
 // Tone is the style sheet's class for how it ended.
 func (t tracing) Tone() string {

@@ -153,7 +153,7 @@ func TestAReplayWithNothingRunningSaysSo(t *testing.T) {
 	testenv.FailEvents(t, in.db, `true`)
 	in.open("show?id=e")
 	in.press("Replay…")
-	in.see("No forwarder is running")
+	in.see("No forwarder is running, so the events stay unsent")
 
 	in.confirm("Replay 1")
 

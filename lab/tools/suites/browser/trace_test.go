@@ -114,7 +114,7 @@ func TestWhatHappenedToAUserIsAnsweredAcrossServices(t *testing.T) {
 	}
 
 	search(billing, "44", "UserJoined", "on users", "Finished: it ended when bill applied UserJoined")
-	search(billing, "45", "found no event or message", "no other service was asked")
+	search(billing, "45", "Found no event or message", "no other service was asked")
 	search(accounts, "signup-9,", "it was read as signup-9", "bill in billing: applied")
 	cards("article", 1)
 
@@ -123,10 +123,13 @@ func TestWhatHappenedToAUserIsAnsweredAcrossServices(t *testing.T) {
 	b.see("Trace of user:42")
 	cards("article", 1)
 	b.see("Published to partition 0, offset 2")
+	b.see("correlation id signup-9")
 	b.see("Published again to partition 0, offset 3")
 
 	search(accounts, "user:7.", "The trace has 36 events in 3 services", "Created by mail", "Depth 35, caused by Reminded", "<img src=x")
 	cards(".match", 1)
+	cards(`a[href='trace?id=invoice%3a42']`, 18)
+	b.await(`!document.querySelector(".chain").innerText.includes("correlation id")`)
 	b.await(`document.querySelector("#event-0 .match") && document.querySelector("#event-35 article").offsetWidth > 0.75 * innerWidth`)
 	b.await(`!document.documentElement.outerHTML.includes("` + token + `")`)
 
