@@ -95,7 +95,7 @@ func contentTypeOf(m cqrs.CommandEventMarshaler) string {
 	switch m := m.(type) {
 	case cqrs.JSONMarshaler, *cqrs.JSONMarshaler:
 		return "application/json"
-	case cqrs.ProtoMarshaler, *cqrs.ProtoMarshaler, cqrs.ProtobufMarshaler, *cqrs.ProtobufMarshaler: //nolint:staticcheck // services still use the deprecated one
+	case cqrs.ProtoMarshaler, *cqrs.ProtoMarshaler, cqrs.ProtobufMarshaler, *cqrs.ProtobufMarshaler:
 		return protobuf.ContentType
 	case cqrs.CommandEventMarshalerDecorator:
 		return contentTypeOf(m.CommandEventMarshaler)

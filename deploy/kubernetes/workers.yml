@@ -1,5 +1,5 @@
 # Your service, with its handlers. The example order service stands in for it: replace the
-# image, the command and ORDERS_ADDR.
+# image, the command and ORDERS_ADDR. The example needs CREATE on schema public, for its tables.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

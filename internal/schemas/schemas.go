@@ -16,9 +16,11 @@ import (
 // no registry's codec.
 var Open func(config.SchemaRegistry) (Registry, error)
 
-// Defined is set once the program has made a registry's codec, and Started once it has
-// called registry.Register.
-var Defined, Started atomic.Bool
+// Defined is set once the program has made a registry's codec.
+var Defined atomic.Bool
+
+// Started is set once the program has called registry.Register.
+var Started atomic.Bool
 
 // ErrNoURL is the error for settings that name no registry.
 var ErrNoURL = errors.New("TAILRACE_SCHEMA_REGISTRY_URL (Config.SchemaRegistry.URL) is not set")

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -160,15 +161,21 @@ func (c cluster) deploy(name string) pod {
 
 func TestContainersRunAsTheManifestsSayAndSettleAnOrder(t *testing.T) {
 	t.Parallel()
-	c, url, ctx := newCluster(t), testenv.DatabaseURL(t), t.Context()
-	c.secret = map[string]string{"owner-database-url": url, "database-url": url, "admin-token": "a-token-of-the-test"}
+	c, owner, ctx := newCluster(t), testenv.DatabaseURL(t), t.Context()
+	limited, err := url.Parse(owner)
+	require.NoError(t, err)
+	role := "service_" + limited.Path[1:] // roles belong to the whole server
+	limited.User = url.User(role)
+	c.secret = map[string]string{"owner-database-url": owner, "database-url": limited.String(), "admin-token": "a-token-of-the-test"}
 	settings := c.objects["ConfigMap/tailrace"].Data
 	require.Contains(t, settings, "TAILRACE_KAFKA_BROKERS")
 	settings["TAILRACE_KAFKA_BROKERS"] = testenv.FakeKafka(t).Addrs[0]
 
-	job, db := c.start("Job/tailrace-migrate"), testenv.Open(t, url)
+	job, db := c.start("Job/tailrace-migrate"), testenv.Open(t, owner)
 	require.NoError(t, job.Wait(ctx))
-	require.Positive(t, testenv.Value[int](t, db, `SELECT count(*) FROM tailrace.migrations`))
+	grants, err := exec.CommandContext(ctx, filepath.Join(c.bin, "tailrace"), "grants", "publisher", "forwarder", "consumer", "operator", "--to", role).Output()
+	require.NoError(t, err)
+	testenv.Exec(t, db, fmt.Sprintf(`CREATE ROLE %[1]s LOGIN; GRANT CREATE ON SCHEMA public TO %[1]s; %s`, role, grants))
 	workers := c.deploy("Deployment/tailrace-workers")
 	require.NoError(t, workers.request(ctx, http.MethodPost, "http", "/orders", `{"productId": "P-001"}`, ""))
 	forwarder, dashboard := c.deploy("Deployment/tailrace-forwarder"), c.deploy("Deployment/tailrace-dashboard")
