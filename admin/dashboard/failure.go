@@ -38,7 +38,7 @@ func (h *Handler) fail(w http.ResponseWriter, r *http.Request, err error) {
 	case status == http.StatusServiceUnavailable && posted:
 		f.Heading, f.Advice = "The change did not finish", "Reload this page to go on with it. Nothing is changed twice."
 	case status == http.StatusServiceUnavailable:
-		f.Heading = "This page cannot be loaded now"
+		f.Heading, f.Advice = "This page cannot be loaded now", "It reloads by itself as soon as it can."
 	case posted:
 		f.Heading, f.Advice = "The change was refused", "Go back to correct it."
 	case status == http.StatusForbidden:

@@ -14,7 +14,7 @@ const troubles = {
   signedOut: { why: "Your sign-in has expired", fix: "This says nothing about the service.", signIn: true },
   newToken: { why: "The admin token has changed", fix: "This says nothing about the service.", signIn: true },
   noServer: { why: "The dashboard's server does not answer", fix: "It may be down, or the network may be. Trying again." },
-  noFigures: { why: "The figures below cannot be updated", fix: "Trying again." },
+  noFigures: { why: "This page cannot be updated", fix: "Trying again." },
   slow: { why: "The server is slow to answer", fix: "Still waiting." },
   off: { why: "Live updates are off", fix: "" },
 };

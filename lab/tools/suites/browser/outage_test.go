@@ -122,7 +122,7 @@ func (o *outage) seeLive() {
 func (o *outage) seeOld(why string) {
 	o.t.Helper()
 	o.seeIn("#stale", why)
-	o.await(`/The figures are [1-9]\d* s old/.test(document.getElementById("stale").innerText) && ` + isGrey("main"))
+	o.await(`/The figures are [1-9]\d* (s|min) old/.test(document.getElementById("stale").innerText) && ` + isGrey("main"))
 }
 
 func isGrey(selector string) string {

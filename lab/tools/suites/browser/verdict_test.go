@@ -128,7 +128,7 @@ func TestAnOpenPageGreysItsFiguresWhileTheDatabaseIsDownOrUpdatesAreOff(t *testi
 	o.seeLive()
 
 	o.toDatabase.Refuse()
-	o.seeOld("The figures below cannot be updated")
+	o.seeOld("This page cannot be updated")
 	o.seeVerdict("critical", "The database cannot be read")
 	o.toDatabase.Heal()
 	o.seeLive()
@@ -141,7 +141,6 @@ func TestAnOpenPageGreysItsFiguresWhileTheDatabaseIsDownOrUpdatesAreOff(t *testi
 func TestAHandlersPageShowsItsWorkAndPausesIt(t *testing.T) {
 	o := newOutage(t)
 	o.do(chromedp.EmulateViewport(360, 740))
-	o.publish("orders", "Placed", 5)
 	o.publish("orders", hostile, 3)
 	o.open("")
 	o.follow("handler?name=payment")
@@ -150,6 +149,7 @@ func TestAHandlersPageShowsItsWorkAndPausesIt(t *testing.T) {
 	o.seeIn("#instances [data-label=Partitions]", "1")
 	o.seeIn("#skipped [data-label=Messages]", "3")
 	o.see("<img src=x onerror=alert(1)>")
+	o.publish("orders", "Placed", 5)
 	o.await(`document.getElementById("rate").value > 0`)
 
 	o.follow("pause")
