@@ -65,12 +65,14 @@ type reader struct {
 	db    *sql.DB
 	cfg   config.Config
 	kafka *testenv.Broker
+	// prints is set for a reader who has a migration tool adopt the table.
+	prints bool
 }
 
 func (p *page) newReader(t *testing.T, kafka *testenv.Broker, tables string) *reader {
 	t.Parallel()
 	cfg := config.Config{DatabaseURL: testenv.DatabaseURL(t), Kafka: config.Kafka{Brokers: kafka.Addrs}, Logger: testenv.Logger(t)}
-	r := &reader{p, t, testenv.Open(t, cfg.DatabaseURL), cfg, kafka}
+	r := &reader{p, t, testenv.Open(t, cfg.DatabaseURL), cfg, kafka, false}
 	testenv.Exec(t, r.db, tables)
 	return r
 }
@@ -108,8 +110,14 @@ func contentOf(t *testing.T, path string) string {
 }
 
 func (r *reader) there(table string) {
-	r.run(`^tailrace (migrate|forward)`)
-	r.run(`^tailrace adopt ` + table + `( +#| --[^u]|$)`)
+	r.run(`^tailrace migrate`)
+	if r.prints { // a forwarder that starts later takes the table over at once
+		r.run(`^tailrace adopt ` + table + ` .*--print`)
+		r.run(`^tailrace forward`)
+	} else {
+		r.run(`^tailrace forward`)
+		r.run(`^tailrace adopt ` + table + `( +#.*| --[^u][^>]*)?$`)
+	}
 	r.run(`^tailrace status`)
 }
 
@@ -270,8 +278,16 @@ func TestTheManualTakesEachOutboxToTailraceAndBack(t *testing.T) {
 		r.byHand("outboxevent", "outbox.event.order",
 			`DELETE FROM outboxevent; INSERT INTO outboxevent VALUES (gen_random_uuid(), 'order', 'o-1', 'Placed', '{"n": %d}')`, `SELECT payload ->> 'n' FROM outboxevent`)
 	})
-	t.Run("any other", func(t *testing.T) {
-		r := p.newReader(t, kafka, `CREATE TABLE mail (id serial PRIMARY KEY, recipient text, body json, sent boolean DEFAULT false)`)
-		r.byHand("mail", "mail", `INSERT INTO mail (recipient, body) VALUES ('a', '{"n": %d}')`, `SELECT body ->> 'n' FROM mail WHERE NOT sent`)
-	})
+	// The page has one topic for both ways, so the second has a broker of its own.
+	for name, prints := range map[string]bool{"any other": false, "any other, by a migration": true} {
+		t.Run(name, func(t *testing.T) {
+			broker := kafka
+			if prints {
+				broker = testenv.FakeKafka(t)
+			}
+			r := p.newReader(t, broker, `CREATE TABLE mail (id serial PRIMARY KEY, recipient text, body json, sent boolean DEFAULT false)`)
+			r.prints = prints
+			r.byHand("mail", "mail", `INSERT INTO mail (recipient, body) VALUES ('a', '{"n": %d}')`, `SELECT body ->> 'n' FROM mail WHERE NOT sent`)
+		})
+	}
 }
