@@ -20,12 +20,14 @@ func TestTheOverviewShowsAnAdoptedTableAndItsMissingTrigger(t *testing.T) {
 	require.NoError(t, err)
 	_, err = ops.Adopt(t.Context(), table, admin.AdoptOptions{Change: admin.Change{Actor: "on-call"}, Mapping: admin.Mapping{Unsent: "true", Mark: "delete"}})
 	require.NoError(t, err)
+	testenv.Eventually(t, "a forwarder", func() bool { return ask[admin.Status](t, s, "GET api/status", "").Forwarder.Active })
 	_, page := s.call(t, "GET ", "")
 	require.Regexp(t, `(?s)<section id="adopted" class="card" data-live>.*&lt;img.*"State">adopted`, page)
 
 	testenv.Exec(t, s.db, `ALTER TABLE `+table+` DISABLE TRIGGER USER`)
 	_, page = s.call(t, "GET ", "")
-	require.Regexp(t, `(?s)New rows of 1 adopted table are not being sent.*badge bad">triggers missing`, page)
+	require.Contains(t, page, `badge bad">triggers missing`)
+	require.Equal(t, "New rows of 1 adopted table are not being sent", ask[admin.Status](t, s, "GET api/status", "").Verdict.Problems[0].What)
 	require.NotContains(t, page, "<img src=x")
 	require.NotContains(t, page, "\x1b")
 }

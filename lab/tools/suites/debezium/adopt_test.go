@@ -70,6 +70,8 @@ func adoptingAnotherConnectorsTable(o *operator) {
 	awaitMore()
 
 	o.Config.Debezium.Slot += "_again" // under its old name it would look for its old place in the log
+	testenv.Exec(o, o.DB, `SELECT pg_create_logical_replication_slot($1, 'pgoutput')`, o.Config.Debezium.Slot)
+	awaitMore() // or the connector could overtake events from before its slot
 	o.startEventRouter()
 	tailrace("adopt", "outboxevent", "--undo", "--yes")
 	awaitMore()
