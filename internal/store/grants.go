@@ -93,6 +93,7 @@ var Duties = []Duty{
 		on("handler_generations", "SELECT", "INSERT", "UPDATE"),
 		on("seek_lock", "EXECUTE"),
 	}},
+	{"name the services in a trace", []string{"operator", "viewer"}, each("EXECUTE", "default_service")},
 	{"see positions and gaps", []string{"forwarder", "consumer", "operator", "viewer"}, each("SELECT", "positions", "gaps")},
 	{"clean up", []string{"forwarder", "consumer", "operator"}, slices.Concat([]grant{
 		on("housekeeping", "SELECT", "UPDATE"),

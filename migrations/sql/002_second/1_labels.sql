@@ -8,3 +8,4 @@ ALTER TABLE {schema}.inbox
 
 CALL {schema}.grant_to_holders('UPDATE (key, applied_key) ON inbox', 'INSERT', 'audit');
 CALL {schema}.grant_to_holders('UPDATE (error) ON outbox_history', 'INSERT', 'audit');
+CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION default_service', 'SELECT', 'audit');

@@ -151,6 +151,11 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 		trace, err := ops.Trace(ctx, "discarded")
 		require.NoError(t, err)
 		require.Len(t, trace.Roots, 2)
+		_, errMap := ops.Map(ctx)
+		_, errHandler := ops.Handler(ctx, "walker")
+		_, errSagas := ops.Sagas(ctx, admin.SagaFilter{}, admin.Page{})
+		_, errScheduled := ops.Scheduled(ctx, admin.ScheduledFilter{}, admin.Page{})
+		require.NoError(t, errors.Join(errMap, errHandler, errSagas, errScheduled))
 		verified, err := ops.Verify(ctx, admin.HistoryFilter{Topic: topic}, admin.VerifyOptions{})
 		require.NoError(t, err)
 		require.Equal(t, 2, verified.Present)
@@ -176,6 +181,9 @@ func TestViewerLooksAndOperatorMends(t *testing.T) {
 	require.Equal(t, 2, changed(ops.Discard(ctx, admin.Filter{Key: "discarded"}, change)))
 	require.Equal(t, 1, changed(ops.Resend(ctx, admin.HistoryFilter{Key: "replayed"}, change)))
 	require.Equal(t, 2, changed(ops.Pause(ctx, "walker", 0, change))+changed(ops.Resume(ctx, "walker", change)))
+	r.exec(`SELECT tailrace.schedule('remind', now() + interval '1 day', 'later', 'walk', 'a', 'Step', '{}')`)
+	later := admin.ScheduledFilter{Topic: "later"}
+	require.Equal(t, 2, changed(ops.SendScheduled(ctx, later, change))+changed(ops.CancelScheduled(ctx, later, change)))
 	erasure, err := ops.Erase(ctx, admin.Aggregate{ID: "discarded"}, change)
 	require.Equal(t, 3, changed(erasure.Result, err))
 
