@@ -162,19 +162,24 @@ func TestUnscheduleNeverAnswersFromAnOldSnapshot(t *testing.T) {
 
 func TestCancelThatWaitsForAReplacementStopsTheNewEvent(t *testing.T) {
 	db, out := setUp(t)
-	commit(t, db, out, reminder.New("").After(time.Hour).Named("a"))
-	replacing := begin(t, db)
-	require.NoError(t, out.Publish(t.Context(), replacing, reminder.New("").After(time.Minute).Named("a")))
-	stopped := make(chan bool)
-	go func() {
-		var answer bool
-		_ = db.QueryRow(`SELECT tailrace.unschedule('a')`).Scan(&answer)
-		stopped <- answer
-	}()
-	testenv.Until(t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
-	require.NoError(t, replacing.Commit())
-	require.True(t, <-stopped)
-	require.Empty(t, waiting(t, db))
+	for _, cancelsFirst := range []bool{false, true} {
+		commit(t, db, out, reminder.New("").After(time.Hour).Named("a"))
+		replacing := begin(t, db)
+		if cancelsFirst {
+			testenv.Exec(t, replacing, `SELECT tailrace.unschedule('a')`)
+		}
+		require.NoError(t, out.Publish(t.Context(), replacing, reminder.New("").After(time.Minute).Named("a")))
+		stopped := make(chan bool)
+		go func() {
+			var answer bool
+			_ = db.QueryRow(`SELECT tailrace.unschedule('a')`).Scan(&answer)
+			stopped <- answer
+		}()
+		testenv.Until(t, db, `SELECT count(*) = 1 FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock'`)
+		require.NoError(t, replacing.Commit())
+		require.True(t, <-stopped, "the replacement cancels first: %t", cancelsFirst)
+		require.Empty(t, waiting(t, db))
+	}
 }
 
 func TestRebuildNeitherSchedulesNorCancels(t *testing.T) {

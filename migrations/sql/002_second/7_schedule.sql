@@ -115,9 +115,16 @@ BEGIN
   IF current_setting('tailrace.rebuilding', true) = 'on' THEN
     RETURN false;
   END IF;
-  DELETE FROM {schema}.scheduled_events s WHERE s.name = unschedule.name;
-  IF FOUND OR current_setting('transaction_isolation') LIKE 'read %' THEN
-    RETURN FOUND;
+  -- A delete that waits for another's cancel does not see what that one then schedules.
+  LOOP
+    DELETE FROM {schema}.scheduled_events s WHERE s.name = unschedule.name;
+    IF FOUND THEN
+      RETURN true;
+    END IF;
+    EXIT WHEN NOT EXISTS (SELECT FROM {schema}.scheduled_events s WHERE s.name = unschedule.name);
+  END LOOP;
+  IF current_setting('transaction_isolation') LIKE 'read %' THEN
+    RETURN false;
   END IF;
   -- This snapshot cannot see an event that was scheduled since. An insert can, and is a
   -- serialization failure then, so false never leaves an event waiting.
