@@ -107,6 +107,25 @@ func TestAStartThatWasHeldBehindAFailingEarlyStepGoesOn(t *testing.T) {
 	r.applied("saga", "k", 1, 2, 3, 4)
 }
 
+func TestAnEarlyStepWaitsWhateverAMiddlewareMakesOfItsError(t *testing.T) {
+	t.Parallel()
+	env := tailracetest.New(t, config.Config{DatabaseURL: testenv.DatabaseURL(t)})
+	ignore := app.Ignore[walk, step]
+	env.App.Handle("saga", app.Saga(app.Start(begun, ignore), app.Step(stepped, ignore)), app.Middleware(func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			if _, err := next(msg); err != nil {
+				return nil, app.Permanent(errors.New(err.Error()))
+			}
+			return nil, nil
+		}
+	}))
+
+	env.Deliver(stepped.New(step{"k", 2}))
+
+	require.Empty(t, env.DeadLetters())
+	require.Equal(t, 1, tailracetest.SagaOf[walk](env, "saga", "k").Waiting)
+}
+
 func TestOneIDRunsOneFunctionAtATimeAcrossTopics(t *testing.T) {
 	t.Parallel()
 	for name, isolation := range map[string]app.HandlerOption{"read committed": app.Concurrency(4), "serializable": app.Serializable()} {

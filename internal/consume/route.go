@@ -111,8 +111,8 @@ func (h *Handler) dispatch() message.HandlerFunc {
 			r.begin(m, i == len(job.Messages)-1)
 			ctx := cause.Of(WithOrigin(withJob(r.ctx, &job), m.Origin), m.ID, m.original.Metadata)
 			produced, err := wrapped(cloneFor(ctx, m.original))
-			if err == nil {
-				err = r.failed()
+			if first := r.failed(); err == nil || waitsForSaga(first) { // a middleware can hide either
+				err = first
 			}
 			if err != nil || r.outside {
 				return produced, err
