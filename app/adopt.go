@@ -38,7 +38,9 @@ func AdoptGroup(group string) HandlerOption {
 //
 // The handler runs it in each message's transaction, and skips the messages that it finds.
 // So the two consumers can run side by side, and the old one can take the work back.
-func AdoptInbox(insert string) HandlerOption { return func(h *handler) { h.predecessor.inbox = insert } }
+func AdoptInbox(insert string) HandlerOption {
+	return func(h *handler) { h.predecessor.inbox = insert }
+}
 
 func (h *handler) buildPredecessor() (err error) {
 	p := &h.predecessor

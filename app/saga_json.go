@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 )
 
@@ -37,11 +38,17 @@ func decodeState[S any](stored []byte, data *S) (encode func() ([]byte, error), 
 	}, nil
 }
 
-// keepUnknown adds to next what decoding stored has lost: the fields, in objects at any
-// depth, that known lacks.
+// keepUnknown adds to next what decoding stored has lost: the fields, at any depth, that
+// known lacks. Known is nil for a value that was left out as empty.
 func keepUnknown(stored, known, next json.RawMessage) json.RawMessage {
+	if bytes.Equal(stored, known) {
+		return next
+	}
+	if bytes.HasPrefix(next, []byte("[")) {
+		return keepUnknownInList(stored, known, next)
+	}
 	var was, read, now map[string]json.RawMessage
-	if bytes.Equal(stored, known) || json.Unmarshal(stored, &was) != nil || json.Unmarshal(known, &read) != nil || json.Unmarshal(next, &now) != nil || now == nil {
+	if json.Unmarshal(stored, &was) != nil || known != nil && json.Unmarshal(known, &read) != nil || json.Unmarshal(next, &now) != nil || now == nil {
 		return next
 	}
 	taken := map[string]bool{} // encoding/json matches a name in any letter case
@@ -55,6 +62,43 @@ func keepUnknown(stored, known, next json.RawMessage) json.RawMessage {
 			now[name] = value
 		} else if now[name] != nil {
 			now[name] = keepUnknown(value, read[name], now[name])
+		}
+	}
+	merged, _ := json.Marshal(now) // all of it has been parsed
+	return merged
+}
+
+// keepUnknownInList knows an element that has not changed by its value, and one that has
+// by its place.
+func keepUnknownInList(stored, known, next json.RawMessage) json.RawMessage {
+	var was, read, now []json.RawMessage
+	if json.Unmarshal(stored, &was) != nil || json.Unmarshal(known, &read) != nil || json.Unmarshal(next, &now) != nil || len(was) != len(read) {
+		return next
+	}
+	stays := func(i int) bool { return i < min(len(read), len(now)) && bytes.Equal(read[i], now[i]) }
+	places := map[string][]int{}
+	for i, value := range read {
+		if !stays(i) {
+			places[string(value)] = append(places[string(value)], i)
+		}
+	}
+	origin, moved := map[int]int{}, map[int]bool{}
+	for i, value := range now {
+		if same := places[string(value)]; !stays(i) && len(same) > 0 {
+			pick := 0
+			if before, found := origin[i-1]; found { // of equal ones, the next that follows its neighbour
+				pick, _ = slices.BinarySearch(same, before)
+				pick %= len(same)
+			}
+			origin[i], moved[same[pick]] = same[pick], true
+			places[string(value)] = slices.Delete(same, pick, pick+1)
+		}
+	}
+	for i := range now {
+		if from, found := origin[i]; found {
+			now[i] = keepUnknown(was[from], read[from], now[i])
+		} else if i < len(was) && !moved[i] {
+			now[i] = keepUnknown(was[i], read[i], now[i])
 		}
 	}
 	merged, _ := json.Marshal(now) // all of it has been parsed
@@ -106,18 +150,24 @@ func checkFields(t reflect.Type, path string, seen map[reflect.Type]bool) error 
 			return err
 		}
 	}
-	return checkNames(t, path, map[string]string{})
+	return checkNames(t, path, map[string]string{}, nil)
 }
 
 // checkNames refuses two fields with one name in JSON, of which one or both would be left out.
-func checkNames(t reflect.Type, path string, taken map[string]string) error {
+func checkNames(t reflect.Type, path string, taken map[string]string, outer []reflect.Type) error {
+	if slices.Contains(outer, t) {
+		return fmt.Errorf("%s embeds its own type, and would be left out: give that field a name", path)
+	}
 	for f := range t.Fields() {
-		tag := f.Tag.Get("json")
+		tag, inner := f.Tag.Get("json"), f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
 		name, _, _ := strings.Cut(tag, ",")
 		switch place := path + "." + f.Name; {
 		case tag == "-" || f.Name == "_":
-		case name == "" && f.Anonymous && f.Type.Kind() == reflect.Struct:
-			if err := checkNames(f.Type, place, taken); err != nil {
+		case name == "" && f.Anonymous && inner.Kind() == reflect.Struct:
+			if err := checkNames(inner, place, taken, append(outer, t)); err != nil {
 				return err
 			}
 		case taken[cmp.Or(name, f.Name)] != "":

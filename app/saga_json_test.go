@@ -16,6 +16,8 @@ func (writeOnly) MarshalText() ([]byte, error) { return nil, nil }
 
 func TestOnlyStateThatSurvivesJSONIsAccepted(t *testing.T) {
 	type lent struct{ ID string }
+	type Base struct{ ID string }
+	type Loop struct{ *Loop }
 	type sound struct {
 		lent
 		At      time.Time
@@ -27,6 +29,7 @@ func TestOnlyStateThatSurvivesJSONIsAccepted(t *testing.T) {
 	require.NoError(t, checkStateType(reflect.TypeOf(sound{scratch: func() {}})))
 
 	for want, state := range map[string]reflect.Type{
+		"embeds its own type":      reflect.TypeFor[Loop](),
 		"use a struct":             reflect.TypeFor[*lent](),
 		".Items.n is not exported": reflect.TypeFor[struct{ Items map[string][]struct{ n int } }](),
 		".lent is not exported":    reflect.TypeFor[struct{ *lent }](),
@@ -35,6 +38,10 @@ func TestOnlyStateThatSurvivesJSONIsAccepted(t *testing.T) {
 		"embeds time.Time": reflect.TypeFor[struct {
 			time.Time
 			Paid bool
+		}](),
+		".Base.ID and": reflect.TypeFor[struct {
+			*Base
+			ID string
 		}](),
 		"have one name": reflect.TypeFor[struct {
 			lent
@@ -50,6 +57,7 @@ type olderState struct {
 	Note  string `json:"note,omitempty"`
 	Order struct{ ID string }
 	Left  map[string]int
+	Lines []struct{ N int } `json:",omitempty"`
 }
 
 func TestAnOlderVersionKeepsTheFieldsThatItDoesNotKnow(t *testing.T) {
@@ -65,9 +73,34 @@ func TestAnOlderVersionKeepsTheFieldsThatItDoesNotKnow(t *testing.T) {
 	require.Equal(t, `{"Gift":[1],"Left":{"b":2},"Order":{"ID":"2","Tax":12345678901234567890},"paid":true}`, string(encoded))
 }
 
+func TestAnOlderVersionKeepsUnknownFieldsInListsAndInWhatItLeavesOut(t *testing.T) {
+	type line struct{ N int }
+	type order struct {
+		Lines []line `json:",omitempty"`
+		Gift  line   `json:",omitzero"`
+	}
+	const stored = `{"Lines":[{"N":1,"Tax":1},{"N":2,"Tax":2},{"N":1,"Tax":3}],"Gift":{"Tax":4}}`
+	for want, change := range map[string]func(*order){
+		stored: func(*order) {},
+		`{"Lines":[{"N":1,"Tax":1},{"N":2,"Tax":2},{"N":1,"Tax":3},{"N":5}],"Gift":{"Tax":4}}`: func(o *order) { o.Lines = append(o.Lines, line{5}) },
+		`{"Lines":[{"N":2,"Tax":2},{"N":1,"Tax":3}],"Gift":{"Tax":4}}`:                         func(o *order) { o.Lines = o.Lines[1:] },
+		`{"Lines":[{"N":1,"Tax":1},{"N":1,"Tax":3},{"N":2,"Tax":2}],"Gift":{"Tax":4}}`:         func(o *order) { o.Lines = []line{{1}, {1}, {2}} },
+		`{"Lines":[{"N":7,"Tax":1},{"N":2,"Tax":2},{"N":1,"Tax":3}],"Gift":{"Tax":4}}`:         func(o *order) { o.Lines[0].N = 7 },
+		`{"Gift":{"N":6,"Tax":4}}`: func(o *order) { o.Lines, o.Gift.N = nil, 6 },
+	} {
+		var state order
+		encode, err := decodeState([]byte(stored), &state)
+		require.NoError(t, err)
+		change(&state)
+		encoded, err := encode()
+		require.NoError(t, err)
+		require.JSONEq(t, want, string(encoded))
+	}
+}
+
 // Whatever was stored, the next step reads what this one has set.
 func FuzzStoredSagaState(f *testing.F) {
-	for _, seed := range []string{`{}`, `null`, `{"paid":true,"Paid":false}`, `{"Left":{"a":1,"A":2},"order":{"x":null}}`, `{"Left":null,"note":""}`, `{"leſt":1}`} {
+	for _, seed := range []string{`{}`, `null`, `{"paid":true,"Paid":false}`, `{"Left":{"a":1,"A":2},"order":{"x":null}}`, `{"Left":null,"note":""}`, `{"leſt":1}`, `{"Lines":[{"n":1,"x":1},null,{"N":1}]}`} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, stored []byte) {
@@ -78,6 +111,7 @@ func FuzzStoredSagaState(f *testing.F) {
 		}
 		state.Paid, state.Note, state.Order.ID = !state.Paid, "", "new"
 		delete(state.Left, "a")
+		state.Lines = append(state.Lines[len(state.Lines)/2:], struct{ N int }{7})
 		encoded, err := encode()
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(encoded, &again))
