@@ -158,6 +158,9 @@ func (a *Admin) findSagas(ctx context.Context, filter SagaFilter, page Page) (ro
 	if err := cmp.Or(tidyText("handler", &filter.Handler), checkText("saga's id", filter.ID)); err != nil {
 		return nil, err
 	}
+	if page.Before != "" {
+		return nil, page.unknown()
+	}
 	var after store.SagaCursor
 	if page.After != "" {
 		cursor, err := base64.RawURLEncoding.DecodeString(page.After)
@@ -204,10 +207,12 @@ func (a *Admin) EndSaga(ctx context.Context, handler, id string, change Change) 
 	if p.Repeated {
 		return p.Result, nil
 	}
-	// A saga that has taken a step since the preview is no longer the one that was shown.
-	now := target{Handler: saga.HandlerID, Seq: saga.StepCount}
 	if !p.confirmed {
-		p.shown.targets = []target{now}
+		p.shown.targets = []target{{Handler: saga.HandlerID, Seq: saga.StepCount}}
+	}
+	// A saga that has taken a step since the preview is no longer the one that was shown.
+	mayEnd := func(steps int64) bool {
+		return !p.confirmed && change.Confirm == nil || slices.Contains(p.shown.targets, target{Handler: saga.HandlerID, Seq: steps})
 	}
 	if saga.State == SagaOpen || p.confirmed {
 		p.Matched = 1
@@ -217,10 +222,7 @@ func (a *Admin) EndSaga(ctx context.Context, handler, id string, change Change) 
 	}
 	return a.inParts(ctx, p, func(int) step {
 		return step{saga.HandlerID, 1, func(ctx context.Context, tx store.Tx) (effect, error) {
-			if !slices.Contains(p.shown.targets, now) {
-				return effect{last: true}, nil
-			}
-			n, err := a.store.Sagas.End(ctx, tx, saga.key())
+			n, err := a.store.Sagas.End(ctx, tx, saga.key(), mayEnd)
 			return effect{changed: int(n), last: true}, err
 		}}
 	})

@@ -104,6 +104,32 @@ func TestOpenSagasAreListedByAgeAndAnOperatorCanEndOne(t *testing.T) {
 	require.Equal(t, "end-saga", r.value(`SELECT action FROM tailrace.audit`))
 	_, err := r.EndSaga(r.ctx, "trip", "c", onCall)
 	require.ErrorIs(t, err, admin.ErrNotFound)
-	_, err = r.Sagas(r.ctx, admin.SagaFilter{}, admin.Page{After: "nowhere"})
-	require.ErrorIs(t, err, admin.ErrInvalid)
+	for _, page := range []admin.Page{{After: "nowhere"}, {Before: "nowhere"}} {
+		_, err = r.Sagas(r.ctx, admin.SagaFilter{}, page)
+		require.ErrorIs(t, err, admin.ErrInvalid)
+	}
+}
+
+func TestASagaThatMovesOnWhileItsEndIsConfirmedStaysOpen(t *testing.T) {
+	r := newRig(t)
+	starts, steps := r.withSaga()
+	r.publish(starts, "a", 0)
+	r.awaitSaga("A", 1)
+	change := onCall
+	change.Confirm = func(admin.Result) bool {
+		r.publish(steps, "a", 1)
+		r.awaitSaga("A", 2)
+		return true
+	}
+
+	result, err := r.EndSaga(r.ctx, "trip", "A", change)
+
+	require.NoError(t, err)
+	require.Zero(t, result.Changed)
+	require.Equal(t, admin.SagaOpen, r.trace("A").Sagas[0].State)
+
+	change.Confirm = func(admin.Result) bool { return true }
+	result, err = r.EndSaga(r.ctx, "trip", "A", change)
+	require.NoError(t, err)
+	require.Equal(t, 1, result.Changed)
 }

@@ -40,6 +40,7 @@ type Saga struct {
 	// Data is nil before the start, and once it is erased.
 	Data      []byte        `db:"data"`
 	Deadlines SagaDeadlines `db:"deadlines"`
+	Steps     int64         `db:"step_count"`
 }
 
 // SagaDeadline is a deadline that still counts.
@@ -66,7 +67,7 @@ func (d *SagaDeadlines) Scan(src any) error { return scanJSON(src, d) }
 
 const (
 	sagaEnded   = `started_at IS NOT NULL AND closed_at IS NOT NULL`
-	sagaColumns = `started_at IS NOT NULL AS started, ` + sagaEnded + ` AS ended, lane IS NOT NULL AS awaited, data::text AS data, deadlines`
+	sagaColumns = `started_at IS NOT NULL AS started, ` + sagaEnded + ` AS ended, lane IS NOT NULL AS awaited, data::text AS data, deadlines, step_count`
 )
 
 // Lock returns a saga's row, locked to the end of tx.
@@ -133,10 +134,10 @@ func (s *Sagas) Expire(ctx context.Context, keep time.Duration, from time.Time, 
 }
 
 // End ends an open saga in an operator's transaction, and cancels its deadlines. It returns
-// 0 if the saga was not open.
-func (s *Sagas) End(ctx context.Context, tx Tx, key SagaKey) (int64, error) {
+// 0 if the saga was not open, or mayEnd refuses its number of steps.
+func (s *Sagas) End(ctx context.Context, tx Tx, key SagaKey, mayEnd func(steps int64) bool) (int64, error) {
 	saga, err := s.Lock(ctx, tx, key)
-	if err != nil || !saga.Started || saga.Ended {
+	if err != nil || !saga.Started || saga.Ended || !mayEnd(saga.Steps) {
 		return 0, err
 	}
 	return s.db.execIn(ctx, tx, `
