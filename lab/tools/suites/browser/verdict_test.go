@@ -108,6 +108,7 @@ func TestAChangedTokenIsNoOutageButAServerThatIsGoneIs(t *testing.T) {
 }
 
 func TestAPageOpenedWhileTheDatabaseIsDownRecovers(t *testing.T) {
+	t.Parallel()
 	for page, content := range map[string]string{"": "Unsent events", "audit": "No operator has changed anything"} {
 		t.Run("/"+page, func(t *testing.T) {
 			o := newOutage(t)
