@@ -120,7 +120,7 @@ func (d *doctor) checkForwarder(status Status) string {
 	case !f.Active:
 		d.warn("no forwarder is running, so new events will wait", start)
 	case f.SourceTrouble != "":
-		d.warn(fmt.Sprintf("source %s is not working: %s", f.Source, f.SourceTrouble), "mend that; the forwarder picks the source up again by itself")
+		d.warn(fmt.Sprintf("source %s is not working: %s", f.Source, f.SourceTrouble), "fix that; the forwarder picks the source up again by itself")
 	}
 	return fmt.Sprintf("%s holds the lease, with source %s", f.Holder, f.Source)
 }
@@ -128,7 +128,7 @@ func (d *doctor) checkForwarder(status Status) string {
 func (d *doctor) checkEvents(status Status) string {
 	for _, t := range status.Topics {
 		if t.Paused != "" {
-			d.problem(fmt.Sprintf("topic %s is paused with %d unsent: %s", t.Topic, t.Unsent, t.Paused), "mend that; the topic resumes by itself")
+			d.problem(fmt.Sprintf("topic %s is paused with %d unsent: %s", t.Topic, t.Unsent, t.Paused), "fix that; the topic resumes by itself")
 		}
 		if t.Failed > 0 {
 			d.problem(fmt.Sprintf("topic %s has %d failed, and %d held behind them", t.Topic, t.Failed, t.Held),

@@ -41,7 +41,7 @@ func (d *doctor) checkDurability(ctx context.Context) (string, error) {
 		undone = ", so a crash can undo the last commits, along with their unsent events"
 	)
 	if s.Standby {
-		d.problem("this server is a standby, where nothing can be published or mended", "point TAILRACE_DATABASE_URL at the primary")
+		d.problem("this server is a standby, where nothing can be published or repaired", "point TAILRACE_DATABASE_URL at the primary")
 	}
 	// Neon's storage syncs the log, and keeps whole pages. The server's own disk is a cache.
 	if !s.Fsync && !s.Neon {
@@ -95,13 +95,13 @@ func (d *doctor) checkGrants(ctx context.Context) (string, error) {
 	}
 	var can []string
 	for _, duty := range store.Duties {
-		rows, err := store.Ask[struct{ Right string }](ctx, d.store, store.Timeout, store.LackingRights(duty.Rights()))
+		rows, err := store.Ask[struct{ Privilege string }](ctx, d.store, store.Timeout, store.MissingPrivileges(duty.Privileges()))
 		if err != nil {
 			return "", err
 		}
 		var lacking []string
 		for _, row := range rows {
-			lacking = append(lacking, strings.Replace(row.Right, " ", " on ", 1))
+			lacking = append(lacking, strings.Replace(row.Privilege, " ", " on ", 1))
 		}
 		needs := slices.IndexFunc(roles, func(role config.Role) bool { return slices.Contains(duty.Kinds, string(role)) })
 		switch message := fmt.Sprintf("role %s cannot %s: it lacks %s", s.Role, duty.Work, strings.Join(lacking, ", ")); {

@@ -126,7 +126,7 @@ func TestDoctorWarnsWhereARecordCanOutlastItsInboxRow(t *testing.T) {
 	}
 }
 
-func TestDoctorNamesAMissingSchemaAndTheRightsThatARoleLacks(t *testing.T) {
+func TestDoctorNamesAMissingSchemaAndThePrivilegesThatARoleLacks(t *testing.T) {
 	t.Parallel()
 	owner := testenv.DatabaseURL(t)
 	r := rigOn(t, owner)

@@ -11,7 +11,7 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 )
 
-// Once a handler's bug is mended, replay its dead letters.
+// Once a handler's bug is fixed, replay its dead letters.
 func Example() {
 	cfg, err := config.FromEnv()
 	if err != nil {

@@ -93,8 +93,8 @@ func (p *plan) admits() func(target) bool {
 	return func(t target) bool { return !p.confirmed || shown[t.place()] }
 }
 
-// settleTargets makes the shown targets the ones to change. One that matches no more has no ID.
-func (p *plan) settleTargets() {
+// keepShownTargets makes the shown targets the ones to change. One that matches no more has no ID.
+func (p *plan) keepShownTargets() {
 	if !p.confirmed {
 		p.shown.targets = p.targets
 		return
@@ -133,7 +133,7 @@ type applier func(context.Context, store.Tx, []target) (effect, error)
 // carryOut changes events and messages, in chunks. They depend on the preview alone, so two
 // calls that confirm one preview agree on them, and each chunk is made by one of the two.
 func (a *Admin) carryOut(ctx context.Context, p *plan, apply applier) (Result, error) {
-	p.settleTargets()
+	p.keepShownTargets()
 	p.countTargets()
 	var chunks [][]target
 	for rest := p.shown.targets; len(rest) > 0; {

@@ -13,8 +13,8 @@ import (
 
 // announcer is what running instances have been told of this process's routes.
 type announcer struct {
-	service atomic.Pointer[string] // set once Run has registered
-	settled sync.Map               // the routes that need no more telling
+	service   atomic.Pointer[string] // set once Run has registered
+	announced sync.Map               // the routes that running instances already know
 }
 
 // announce covers the time before Run has registered, which for a process that only
@@ -24,27 +24,27 @@ func (a *App) announce(ctx context.Context, tx outbox.Tx, events []outbox.Event)
 	if a.announcer.service.Load() != nil {
 		return nil
 	}
-	for route, handlers := range a.unsettledRoutes(events) {
-		settled, err := a.store.Routes.Announce(ctx, tx, handlers, route)
+	for route, handlers := range a.unannouncedRoutes(events) {
+		announced, err := a.store.Routes.Announce(ctx, tx, handlers, route)
 		if err != nil {
 			return fmt.Errorf("publish: tell running instances of a route for topic %s: %w", route.Topic, err)
 		}
-		if settled {
-			a.announcer.settled.Store(route, true)
+		if announced {
+			a.announcer.announced.Store(route, true)
 		}
 	}
 	return nil
 }
 
-// unsettledRoutes returns the routes that take events, with the names of their handlers.
-func (a *App) unsettledRoutes(events []outbox.Event) map[store.RouteKey][]string {
+// unannouncedRoutes returns the routes that take events, with the names of their handlers.
+func (a *App) unannouncedRoutes(events []outbox.Event) map[store.RouteKey][]string {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	routes := map[store.RouteKey][]string{}
 	for _, h := range a.handlers {
 		for _, r := range h.spec.Routes {
 			takes := func(e outbox.Event) bool { return e.Topic == r.Topic && (e.Type == r.Type || r.Type == "") }
-			if _, settled := a.announcer.settled.Load(keyOf(r)); !settled && slices.ContainsFunc(events, takes) {
+			if _, announced := a.announcer.announced.Load(keyOf(r)); !announced && slices.ContainsFunc(events, takes) {
 				routes[keyOf(r)] = slices.Concat(routes[keyOf(r)], h.formerNames, []string{h.spec.Name})
 			}
 		}

@@ -66,10 +66,10 @@ func TestEachRouteOfABatchHasItsOwnTransactionAndKeysStayInOrder(t *testing.T) {
 func TestHeldMessagesAreDrainedWithinBatchSize(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	r.run("h", app.BatchSize(5), app.OnBatch(r.steps, func(_ context.Context, _ *app.Tx, batch []app.Received[step]) error {
 		assert.LessOrEqual(t, len(batch), 5)
-		if !mended.Load() {
+		if !fixed.Load() {
 			return errors.New("not yet")
 		}
 		return nil
@@ -77,6 +77,6 @@ func TestHeldMessagesAreDrainedWithinBatchSize(t *testing.T) {
 	numbers := rand.Perm(250) // more than a drainer takes at once
 	r.produce("k", numbers...)
 	r.inbox("parked", len(numbers))
-	mended.Store(true)
+	fixed.Store(true)
 	r.inbox("applied", len(numbers))
 }

@@ -68,10 +68,10 @@ func (r *rig) gated(a *app.App, keys int, other func(step) error) (started *atom
 func TestParkedMessageIsRetriedWhileABacklogHoldsTheOtherConnections(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	a := r.appWithPool(4)
 	started, release := r.gated(a, 0, func(step) error {
-		if !mended.Load() {
+		if !fixed.Load() {
 			return middleware.Permanent(errors.New("a bug"))
 		}
 		return nil
@@ -85,8 +85,8 @@ func TestParkedMessageIsRetriedWhileABacklogHoldsTheOtherConnections(t *testing.
 	}
 	testenv.Eventually(t, "the backlog to take all that it may", func() bool { return started.Load() >= 2 })
 
-	mended.Store(true)
-	require.Equal(t, 1, r.mend((*store.Inbox).Replay, "h", "bad-1"))
+	fixed.Store(true)
+	require.Equal(t, 1, r.repair((*store.Inbox).Replay, "h", "bad-1"))
 	r.applied("h", "bad", 1)
 }
 

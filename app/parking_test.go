@@ -88,7 +88,7 @@ func TestReplayTwiceAtOnceRunsOnceAndKeepsTheKeyInOrder(t *testing.T) {
 		broken.Store(false)
 		var racers sync.WaitGroup
 		for range 2 {
-			racers.Go(func() { r.mend((*store.Inbox).Replay, "fails", "bad-2") })
+			racers.Go(func() { r.repair((*store.Inbox).Replay, "fails", "bad-2") })
 		}
 		want := []int64{1, 2, 3}
 		for n := 4; n < 60; n++ {
@@ -98,7 +98,7 @@ func TestReplayTwiceAtOnceRunsOnceAndKeepsTheKeyInOrder(t *testing.T) {
 		racers.Wait()
 		r.applied("fails", "bad", want...)
 		r.applied("works", "bad", want...)
-		require.Zero(t, r.mend((*store.Inbox).Replay, "fails", "bad-2"))
+		require.Zero(t, r.repair((*store.Inbox).Replay, "fails", "bad-2"))
 	})
 }
 
@@ -109,8 +109,8 @@ func TestDiscardReleasesTheKeyAndIsFinal(t *testing.T) {
 	r.run("h", r.recordThen("h", failing(&broken, middleware.Permanent(errors.New("bug")))))
 	r.produce("bad", 1, 2, 3, 4, 5)
 	r.inbox("parked", 3)
-	require.Equal(t, 1, r.mend((*store.Inbox).Discard, "h", "bad-4"))
-	require.Equal(t, 1, r.mend((*store.Inbox).Discard, "h", "bad-2"))
+	require.Equal(t, 1, r.repair((*store.Inbox).Discard, "h", "bad-4"))
+	require.Equal(t, 1, r.repair((*store.Inbox).Discard, "h", "bad-2"))
 	broken.Store(false)
 	r.produce("bad", 2, 6)
 	r.applied("h", "bad", 1, 3, 5, 6)
@@ -151,7 +151,7 @@ func TestAnyBytesAreHandledOrKeptWhole(t *testing.T) {
 		}
 
 		broken.Store(false)
-		r.mend((*store.Inbox).Replay, "h", testenv.Value[string](t, r.db, `SELECT message_id FROM tailrace.inbox WHERE key = $1`, failed.Key))
+		r.repair((*store.Inbox).Replay, "h", testenv.Value[string](t, r.db, `SELECT message_id FROM tailrace.inbox WHERE key = $1`, failed.Key))
 		msg := <-replayed
 		require.Equal(t, odd+"2", msg.UUID)
 		require.Equal(t, message.Metadata{odd: odd, "correlation_id": odd}, msg.Metadata)
@@ -181,7 +181,7 @@ func TestBatchLosesOnlyItsBadMessage(t *testing.T) {
 	r.inbox("dead", 1)
 	r.inbox("parked", 4)
 	require.Greater(t, largest.Load(), int64(1))
-	r.mend((*store.Inbox).Discard, "h", "7-257")
+	r.repair((*store.Inbox).Discard, "h", "7-257")
 	r.inbox("applied", 299)
 	require.True(t, testenv.Value[bool](t, r.db, `SELECT count(*) = 299 AND bool_and(ordered) FROM (
 		SELECT n > lag(n, 1, -1) OVER (PARTITION BY key ORDER BY seq) AS ordered FROM effects) e`))
@@ -238,7 +238,7 @@ func TestProviderDownForAnHourMakesNoDeadLetter(t *testing.T) {
 	}
 	up.Store(true)
 	testenv.Eventually(t, "both to be applied", func() bool {
-		r.mend((*store.Inbox).Replay, "call", "k-1")
+		r.repair((*store.Inbox).Replay, "call", "k-1")
 		return testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.inbox WHERE state = 'applied' AND (attempts > 20 OR message_id = 'k-2')`) == 2
 	})
 }
@@ -324,7 +324,7 @@ func TestDiscardLeavesAMessageWhoseCallIsUnderWay(t *testing.T) {
 	}))
 	r.produce("k", 1)
 	<-calling
-	assert.Zero(t, r.mend((*store.Inbox).Discard, "call", "k-1"))
+	assert.Zero(t, r.repair((*store.Inbox).Discard, "call", "k-1"))
 	close(answer)
 	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.events WHERE topic = 'paid'`)
 }

@@ -89,16 +89,16 @@ func TestRecordsThatShareTheHeaderIDAreEachAppliedOnceAndInOrder(t *testing.T) {
 				r.kafka.Produce(r, r.foreign("k", n, "id", "account-7"))
 			}
 		}
-		var mended atomic.Bool
+		var fixed atomic.Bool
 		send(1, 2, 1, 2, 3, 4, 5, 3, 4)
 		r.run("h", way, route(r.steps, func(s step) error {
-			if s.N == 3 && !mended.Load() {
+			if s.N == 3 && !fixed.Load() {
 				return errors.New("not yet")
 			}
 			return nil
 		}))
 		r.inbox("parked", 3)
-		mended.Store(true)
+		fixed.Store(true)
 		r.applied("h", "k", 1, 2, 3, 4, 5)
 		send(5, 4, 3, 2, 1, 6)
 		r.applied("h", "k", 1, 2, 3, 4, 5, 6)
@@ -116,7 +116,7 @@ func TestUniqueIDThatComesAgainWithOtherContentIsKeptWithTheCause(t *testing.T) 
 		for range 2 {
 			id := testenv.Value[string](r, r.db, `SELECT message_id FROM tailrace.inbox
 				WHERE state = 'dead' AND errors::text LIKE '%had the same id%app.MessageID%' ORDER BY seq DESC LIMIT 1`)
-			require.Equal(r, 1, r.mend((*store.Inbox).Replay, "h", id))
+			require.Equal(r, 1, r.repair((*store.Inbox).Replay, "h", id))
 		}
 		r.applied("h", "k", 1, 2, 3, 4)
 	})

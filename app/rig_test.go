@@ -127,8 +127,8 @@ func (r *rig) inbox(state string, n int) {
 	testenv.Until(r, r.db, `SELECT count(*) = $2 FROM tailrace.inbox WHERE state = $1`, state, n)
 }
 
-// mend runs one of the store's changes for operators on a message, and counts what it changed.
-func (r *rig) mend(change func(*store.Inbox, context.Context, store.Tx, int32, []string) ([]string, error), handler, id string) (changed int) {
+// repair runs one of the store's changes for operators on a message, and counts what it changed.
+func (r *rig) repair(change func(*store.Inbox, context.Context, store.Tx, int32, []string) ([]string, error), handler, id string) (changed int) {
 	ctx, s := r.Context(), store.New(r.db, "tailrace")
 	handlerID, err := s.Handlers.ID(ctx, handler)
 	if err == nil {

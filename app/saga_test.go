@@ -90,10 +90,10 @@ func TestAStartThatWasHeldBehindAFailingEarlyStepGoesOn(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	start := stepsOn(r.steps.Topic(), "Begun")
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	r.run("saga", app.Saga(app.Start(start, take), app.Step(r.steps, take)), app.Middleware(func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
-			if !mended.Load() {
+			if !fixed.Load() {
 				return nil, errors.New("not yet")
 			}
 			return next(msg)
@@ -102,7 +102,7 @@ func TestAStartThatWasHeldBehindAFailingEarlyStepGoesOn(t *testing.T) {
 	r.publish(r.steps.New(step{"k", 2}), r.steps.New(step{"k", 3}), start.New(step{"k", 1}), r.steps.New(step{"k", 4}))
 	r.inbox("parked", 4)
 
-	mended.Store(true)
+	fixed.Store(true)
 
 	r.applied("saga", "k", 1, 2, 3, 4)
 }

@@ -68,9 +68,9 @@ func TestAdaptedPubSubAppliesEachEventOnceAndInOrder(t *testing.T) {
 
 	counted := outbox.Define("counts", "Counted", outbox.KeyedBy("parity", func(n int) string { return strconv.Itoa(n % 2) }))
 	const insert = `INSERT INTO effects (handler, n) VALUES ($1, $2)`
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	a.Handle("single", app.On(counted, func(ctx context.Context, tx *app.Tx, n int) error {
-		if n == 3 && !mended.Load() {
+		if n == 3 && !fixed.Load() {
 			return errors.New("failing for now")
 		}
 		_, err := tx.ExecContext(ctx, insert, "single", n)
@@ -85,7 +85,7 @@ func TestAdaptedPubSubAppliesEachEventOnceAndInOrder(t *testing.T) {
 	}
 	stop := testenv.Background(t, a.Run)
 	testenv.Until(t, db, `SELECT count(*) = 12 FROM tailrace.events WHERE status = 'PUBLISHED'`)
-	mended.Store(true)
+	fixed.Store(true)
 	testenv.Until(t, db, `SELECT count(*) >= 24 FROM effects`)
 	require.NoError(t, stop())
 

@@ -42,7 +42,7 @@ type Setting struct {
 type SettingError struct {
 	// Name and Field are those of the [Setting].
 	Name, Field string
-	// Err says what is wrong, and how to mend it.
+	// Err says what is wrong, and how to fix it.
 	Err error
 
 	value string // empty if it may not be shown

@@ -88,10 +88,10 @@ func runWholeApp(t *testing.T, db *sql.DB, s shop) {
 	deadLetters := kafka.Topic(t, 1)
 
 	const header = "\x00\xff'\\$1"
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	record := func(handler string) func(context.Context, *app.Tx, []byte) error {
 		return func(ctx context.Context, tx *app.Tx, payload []byte) error {
-			if !mended.Load() {
+			if !fixed.Load() {
 				return errOnPurpose
 			}
 			_, err := tx.ExecContext(ctx, `INSERT INTO effects (handler, seen) VALUES ($1, $2)`,
@@ -126,7 +126,7 @@ func runWholeApp(t *testing.T, db *sql.DB, s shop) {
 	}
 	publish() // these go by way of the inbox's table
 	until(`SELECT count(*) = 8 AND max(attempts) > 1 FROM tailrace.inbox WHERE state = 'parked'`)
-	mended.Store(true)
+	fixed.Store(true)
 	until(`SELECT count(*) = 8 FROM effects`)
 	publish() // and these straight from the broker
 	until(`SELECT count(*) = 16 FROM effects`)

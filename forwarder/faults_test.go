@@ -95,7 +95,7 @@ func refusedBetweenGoodOnes(t *testing.T) (*rig, string) {
 func TestRefusedEventHoldsItsKeyUntilItIsDiscarded(t *testing.T) {
 	t.Parallel()
 	r, topic := refusedBetweenGoodOnes(t)
-	r.mend(func(o *store.Outbox, ctx context.Context, tx store.Tx, seqs []int64) ([]string, error) {
+	r.repair(func(o *store.Outbox, ctx context.Context, tx store.Tx, seqs []int64) ([]string, error) {
 		return o.Discard(ctx, tx, seqs, false)
 	})
 	r.unsent(0)
@@ -106,12 +106,12 @@ func TestRefusedEventHoldsItsKeyUntilItIsDiscarded(t *testing.T) {
 func TestRefusedEventHoldsItsKeyUntilAReplayGetsThrough(t *testing.T) {
 	t.Parallel()
 	r, topic := refusedBetweenGoodOnes(t)
-	r.mend((*store.Outbox).Replay)
+	r.repair((*store.Outbox).Replay)
 	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.outbox_events JOIN tailrace.outbox_failures USING (seq) WHERE attempts = 2`)
 	require.Equal(t, []int{1}, r.firstArrivals(topic)["bad"])
 
 	testenv.Exec(t, r.db, `UPDATE tailrace.outbox_events SET payload = '2' WHERE attempts = 2`)
-	r.mend((*store.Outbox).Replay)
+	r.repair((*store.Outbox).Replay)
 	r.unsent(0)
 	require.Equal(t, []int{1, 2, 3, 4}, r.firstArrivals(topic)["bad"])
 }

@@ -132,7 +132,7 @@ func (f *Forwarder) Run(ctx context.Context) error {
 			if version := migrations.CheckStore(ctx, f.store); errors.Is(version, migrations.ErrIncompatible) {
 				return version // a later release has migrated under this one
 			}
-			return fmt.Errorf("forward from schema %s: %w: migrate it, and grant this role the forwarder's rights", f.cfg.Schema, err)
+			return fmt.Errorf("forward from schema %s: %w: migrate it, and grant this role the forwarder's privileges", f.cfg.Schema, err)
 		case errors.Is(err, errStartOver):
 			pause = 0
 		case errors.Is(err, errStandAside):

@@ -154,8 +154,8 @@ func (f publisherFunc) PublishBatch(ctx context.Context, topic string, records [
 	return f(ctx, topic, records)
 }
 
-// mend runs one of the store's changes for operators on the failed events.
-func (r *rig) mend(change func(*store.Outbox, context.Context, store.Tx, []int64) ([]string, error)) {
+// repair runs one of the store's changes for operators on the failed events.
+func (r *rig) repair(change func(*store.Outbox, context.Context, store.Tx, []int64) ([]string, error)) {
 	seq := testenv.Value[int64](r, r.db, `SELECT seq FROM tailrace.outbox_failures`)
 	s := store.New(r.db, "tailrace")
 	require.NoError(r, s.InTx(r.Context(), nil, func(tx store.Tx) error {

@@ -29,7 +29,7 @@ var (
 )
 
 // term is one unbroken hold on the lease. All that a forwarder knows of the
-// outbox belongs to a term, so any doubt is settled by ending it.
+// outbox belongs to a term, so any doubt is resolved by ending it.
 //
 // Invariant: a send starts only while the lease is known to hold, and every write
 // carries the fence. So a deposed forwarder can at most repeat its last batches, and

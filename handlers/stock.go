@@ -41,7 +41,7 @@ func changeStock(ctx context.Context, tx *app.Tx, batch []app.Received[Order], d
 	for i, r := range batch {
 		o := r.Value
 		if o.Quantity < 1 {
-			// Other programs can write to the topic too, and no retry would mend this.
+			// Other programs can write to the topic too, and no retry would fix this.
 			return app.Permanent(errors.New("the order's quantity is below 1"))
 		}
 		stock[o.ProductID], events[i] = decide(o, stock[o.ProductID])

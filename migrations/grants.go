@@ -32,7 +32,7 @@ const (
 
 var quotedName = regexp.MustCompile(`^"((?:[^"]|"")*)"$`)
 
-// Grants returns the SQL that gives an existing PostgreSQL role the rights on
+// Grants returns the SQL that gives an existing PostgreSQL role the privileges on
 // cfg.Schema that these kinds need, and no others. The schema's owner runs it
 // once: later migrations grant what they add. It takes no right away.
 //
@@ -67,7 +67,7 @@ func checkRole(role string) error {
 	const maxBytes = 63 // PostgreSQL would cut a longer name, perhaps to another role's
 	switch {
 	case role == "":
-		return errors.New("the role has no name: name the PostgreSQL role that gets the rights")
+		return errors.New("the role has no name: name the PostgreSQL role that gets the privileges")
 	case len(role) > maxBytes:
 		return fmt.Errorf("the role's name has %d bytes: PostgreSQL allows %d", len(role), maxBytes)
 	case !text.Storable(role) || strings.ContainsFunc(role, unicode.IsControl):

@@ -1,7 +1,7 @@
 // Package migrations creates and upgrades Tailrace's schema.
 //
 // Call [Up] at start-up, or run "tailrace migrate" before a deploy. [Script] gives
-// the same SQL to another migration tool, and [Grants] the rights for a role that
+// the same SQL to another migration tool, and [Grants] the privileges for a role that
 // does not own the schema. An App and a forwarder call [Check] as they start to
 // run; a program that only publishes may call it itself.
 package migrations

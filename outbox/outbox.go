@@ -93,7 +93,7 @@ func (o *Outbox) Publish(ctx context.Context, tx Tx, events ...Event) (err error
 func (o *Outbox) explain(action string, err error) error {
 	switch {
 	case store.Misconfigured(err):
-		return fmt.Errorf("%s: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's rights", action, err, o.cfg.Schema)
+		return fmt.Errorf("%s: %w: run \"tailrace migrate\" for schema %s, and grant this role the publisher's privileges", action, err, o.cfg.Schema)
 	case err != nil:
 		return fmt.Errorf("%s: %w", action, err)
 	}

@@ -47,7 +47,7 @@ func (e *Env) Resume(handler string) {
 		e.must(fmt.Errorf("handler %s is not paused", handler))
 	}
 	e.readPauses(ctx)
-	e.settle(ctx)
+	e.awaitQuiet(ctx)
 }
 
 // Blocked returns why a handler's messages wait. A handler that its own errors have

@@ -42,7 +42,7 @@ func execOn(databaseURL, statement string) error {
 		return err
 	}
 	defer db.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	_, err = db.ExecContext(ctx, statement)
 	return err

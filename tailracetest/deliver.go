@@ -33,7 +33,7 @@ func (e *Env) Deliver(events ...outbox.Event) {
 	e.t.Helper()
 	ctx, cancel := e.begin()
 	defer cancel()
-	e.settle(ctx) // so that none of the service's own events is taken for one of these
+	e.awaitQuiet(ctx) // so that none of the service's own events is taken for one of these
 	// They go through the outbox, to be checked and given headers as in production.
 	given := make([]outbox.Event, len(events))
 	for i, event := range events {
@@ -126,7 +126,7 @@ func (e *Env) mustBeRouted(ctx context.Context, event outbox.Event) {
 func (e *Env) deliver(ctx context.Context, records []*record) {
 	e.t.Helper()
 	e.must(e.broker.deliver(ctx, records))
-	e.settle(ctx)
+	e.awaitQuiet(ctx)
 }
 
 // goOn lets the work that was blocked go on as far as it can.
@@ -136,12 +136,12 @@ func (e *Env) goOn(ctx context.Context) {
 	for _, harness := range e.harnesses() {
 		harness.Probe()
 	}
-	e.settle(ctx)
+	e.awaitQuiet(ctx)
 }
 
-// settle waits until every event has reached the broker, and each handler is stalled or
+// awaitQuiet waits until every event has reached the broker, and each handler is stalled or
 // has neither a message nor a retry to come.
-func (e *Env) settle(ctx context.Context) {
+func (e *Env) awaitQuiet(ctx context.Context) {
 	e.t.Helper()
 	for {
 		// The handlers are asked first, because finishing a message can leave work in the tables.

@@ -30,7 +30,7 @@ func (e *Env) Messages(topic string) []*message.Message {
 	e.t.Helper()
 	ctx, cancel := e.begin()
 	defer cancel()
-	e.settle(ctx)
+	e.awaitQuiet(ctx)
 	var messages []*message.Message
 	for _, r := range e.broker.find(func(r *record) bool { return !r.given && r.origin.Topic == topic }) {
 		messages = append(messages, r.message(e.t.Context()))

@@ -27,8 +27,8 @@ import (
 	"github.com/tailrace-go/tailrace/migrations"
 )
 
-// patience bounds each call. Only a failing test spends it.
-const patience = time.Minute
+// callTimeout bounds each call. Only a failing test spends it.
+const callTimeout = time.Minute
 
 // Env is one test's service.
 type Env struct {
@@ -95,7 +95,7 @@ func (e *Env) begin() (context.Context, context.CancelFunc) {
 	if e.running == nil {
 		e.run()
 	}
-	ctx, cancel := context.WithTimeoutCause(e.running, patience, errors.New("the handlers are still at work after a minute"))
+	ctx, cancel := context.WithTimeoutCause(e.running, callTimeout, errors.New("the handlers are still at work after a minute"))
 	if err := await(ctx, e.App.Running()); err != nil {
 		cancel()
 		e.must(err)

@@ -13,7 +13,7 @@ const readyTimeout = 2 * time.Second
 // work. Everything else is served as before.
 func (h *Handler) Stopping() { h.stopping.Store(true) }
 
-// healthz depends on nothing: no outage is mended by restarting the process.
+// healthz depends on nothing: no outage is fixed by restarting the process.
 func healthz(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") }
 
 // readyz leaves the broker out, since publishing needs only the database. The

@@ -55,13 +55,13 @@ func TestEveryHandlerAppliesABacklogOnceAndInOrderThroughParking(t *testing.T) {
 	testenv.Exec(t, db, `CREATE TABLE effects (seq serial, handler text, n int)`)
 	counted := outbox.Define(topic, "Counted", outbox.KeyedBy("rest", func(n int) string { return strconv.Itoa(n % 5) }))
 
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	for name, setting := range map[string]app.HandlerOption{
 		"single": app.CopyDeadLetters(middleware.DeadLetters{}), "concurrent": app.Concurrency(4), "batched": app.BatchSize(20), "fresh": app.FromNow(),
 	} {
 		a.Handle(name, setting, app.On(counted, func(ctx context.Context, tx *app.Tx, n int) error {
 			switch {
-			case n == 7 && !mended.Load():
+			case n == 7 && !fixed.Load():
 				return errors.New("failing for now")
 			case n == 49:
 				return middleware.Permanent(errors.New("failing for good"))
@@ -77,7 +77,7 @@ func TestEveryHandlerAppliesABacklogOnceAndInOrderThroughParking(t *testing.T) {
 	}
 	proxy.Heal()
 	testenv.Until(t, db, `SELECT count(*) = 4 * 9 FROM tailrace.inbox WHERE state = 'parked'`)
-	mended.Store(true)
+	fixed.Store(true)
 	testenv.Until(t, db, `SELECT count(*) FILTER (WHERE state = 'applied') = 4 * 49 AND count(*) FILTER (WHERE state = 'dead') = 4 FROM tailrace.inbox`)
 
 	copies, _ := subscribe(t, direct(t), topic+"-dlt", broker.Subscription{})
@@ -121,7 +121,7 @@ func TestOrderServiceSettlesAnOrder(t *testing.T) {
 	service := handlers.Service{Payments: handlers.LocalPayments{}, Notifier: handlers.LocalNotifier{}}
 	testenv.Background(t, func(ctx context.Context) error { return service.Run(ctx, listener, cfg, app.WithRabbitMQ(amqp.New)) })
 
-	client := &http.Client{Timeout: patience, Transport: &http.Transport{DisableKeepAlives: true}}
+	client := &http.Client{Timeout: waitTimeout, Transport: &http.Transport{DisableKeepAlives: true}}
 	answer, err := client.Post("http://"+listener.Addr().String()+"/orders", "application/json", strings.NewReader(`{"productId":"P-001","quantity":2}`))
 	require.NoError(t, err)
 	defer answer.Body.Close()

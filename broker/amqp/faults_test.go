@@ -50,7 +50,7 @@ func TestBrokerKilledUnderLoadLosesNothing(t *testing.T) {
 	// What has reached the node mostly outlives a kill, confirmed or not. The last
 	// records are written and never reach it, so only the confirms can save them.
 	proxy, url := testenv.ProxyRabbitMQ(t)
-	distant, load, stranded := newBroker(t, config.RabbitMQ{URL: url, Timeout: patience}), records[1:5990], records[5990:]
+	distant, load, stranded := newBroker(t, config.RabbitMQ{URL: url, Timeout: waitTimeout}), records[1:5990], records[5990:]
 	for _, r := range stranded {
 		r.Key = []byte("stranded " + r.ID)
 	}

@@ -30,7 +30,7 @@ type caller struct {
 
 func startCaller(t *testing.T, provider func(n int) error, options ...app.HandlerOption) *caller {
 	c := &caller{t: t, kind: outbox.Define[int](newTopic(), "Counted")}
-	c.app, c.db = newApp(t, config.RabbitMQ{URL: testenv.RabbitMQ(t).URL(), Timeout: patience})
+	c.app, c.db = newApp(t, config.RabbitMQ{URL: testenv.RabbitMQ(t).URL(), Timeout: waitTimeout})
 	c.app.Handle("h", append(options, app.OnCall(c.kind, func(_ context.Context, _ string, n int) ([]outbox.Event, error) {
 		return nil, provider(n)
 	}))...)

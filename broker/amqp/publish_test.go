@@ -136,7 +136,7 @@ func TestExchangeOfAnotherTypeIsUsedAsItIs(t *testing.T) {
 
 func TestWrongPasswordIsNamedAndRefusesNoRecord(t *testing.T) {
 	t.Parallel()
-	b, records := newBroker(t, config.RabbitMQ{URL: "amqp://guest:hunter2@" + testenv.RabbitMQ(t).Addr(), Timeout: patience}), numbered(1, 1)
+	b, records := newBroker(t, config.RabbitMQ{URL: "amqp://guest:hunter2@" + testenv.RabbitMQ(t).Addr(), Timeout: waitTimeout}), numbered(1, 1)
 	err := b.PublishBatch(t.Context(), newTopic(), records)
 	require.ErrorContains(t, err, "password")
 	require.NotContains(t, err.Error(), "hunter2")

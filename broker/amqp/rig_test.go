@@ -20,8 +20,8 @@ import (
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
-// patience is spent only by a failing test.
-const patience = time.Minute
+// waitTimeout is spent only by a failing test.
+const waitTimeout = time.Minute
 
 var topicCount atomic.Int64
 
@@ -30,7 +30,7 @@ func newTopic() string { return fmt.Sprint("topic-", topicCount.Add(1)) }
 // direct returns a broker on the shared node, which binds queues before it sends.
 func direct(t *testing.T, queues ...string) *amqp.Broker {
 	t.Helper()
-	return newBroker(t, config.RabbitMQ{URL: testenv.RabbitMQ(t).URL(), Timeout: patience, Queues: queues})
+	return newBroker(t, config.RabbitMQ{URL: testenv.RabbitMQ(t).URL(), Timeout: waitTimeout, Queues: queues})
 }
 
 // rawChannel is the test's own way to the node.
@@ -89,7 +89,7 @@ func next[T any](t *testing.T, from <-chan T) T {
 	case value, open := <-from:
 		require.True(t, open, "the channel is closed")
 		return value
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		require.FailNow(t, "nothing arrived")
 		panic("unreachable")
 	}

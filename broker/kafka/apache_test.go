@@ -179,11 +179,11 @@ func (n *node) rebalance(t *testing.T) {
 	topic := n.Topic(t, 2)
 	s := newService(t, config.Kafka{Brokers: n.Addrs})
 	s.cfg.Service = n.Name(t, "service")
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	var attempts atomic.Int64
 	route := app.On(numbers(topic), func(ctx context.Context, tx *app.Tx, number int) error {
 		attempts.Add(1)
-		if err := list(ctx, tx, number); err != nil || mended.Load() {
+		if err := list(ctx, tx, number); err != nil || fixed.Load() {
 			return err
 		}
 		return consume.ErrUnavailable // never parked, so the subscriber keeps resending it
@@ -198,7 +198,7 @@ func (n *node) rebalance(t *testing.T) {
 		group := groups[s.cfg.Service+".list"]
 		return err == nil && group.State == "Stable" && len(group.Members) == 2
 	})
-	mended.Store(true)
+	fixed.Store(true)
 	s.publish(topic, "k", 4, 4)
 	s.applied(1, 2, 3, 4)
 }

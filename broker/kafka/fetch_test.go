@@ -50,7 +50,7 @@ func TestPartitionLeftOutOfAFullAnswerIsNotInTrouble(t *testing.T) {
 	for partition := range int32(partitions) {
 		cluster.Produce(t, &kgo.Record{Topic: topic, Partition: partition, Value: make([]byte, 600<<10)})
 	}
-	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: patience}, Logger: slog.New(slog.NewTextHandler(log, nil))})
+	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: waitTimeout}, Logger: slog.New(slog.NewTextHandler(log, nil))})
 	require.NoError(t, err)
 	defer b.Close()
 	subscriber, err := b.Subscriber(broker.Subscription{Group: "g"})

@@ -18,12 +18,12 @@ import (
 	"github.com/tailrace-go/tailrace/lab/testenv"
 )
 
-// patience is spent only by a failing test.
-const patience = time.Minute
+// waitTimeout is spent only by a failing test.
+const waitTimeout = time.Minute
 
 func newBroker(t *testing.T, cluster *testenv.Broker) *kafka.Broker {
 	t.Helper()
-	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: patience}, Logger: testenv.Logger(t)})
+	b, err := kafka.New(config.Config{Kafka: config.Kafka{Brokers: cluster.Addrs, Timeout: waitTimeout}, Logger: testenv.Logger(t)})
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, b.Close()) })
 	return b
@@ -33,7 +33,7 @@ func next[T any](t *testing.T, from <-chan T) (value T) {
 	t.Helper()
 	select {
 	case value = <-from:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		require.FailNow(t, "nothing arrived")
 	}
 	return value

@@ -68,7 +68,7 @@ type claim struct {
 	inRequest bool
 	retryAt   time.Time
 	fullSince time.Time
-	settled   cursor // as of the end of its last request
+	fetched   cursor // as of the end of its last request
 	marked    int64  // what sarama will commit
 	inherited int64  // what its commits hand on
 
@@ -88,7 +88,7 @@ func newSession(m *member, group sarama.ConsumerGroupSession, committed map[int3
 	for id, commit := range committed {
 		s.partitions = append(s.partitions, &claim{
 			id: id, queue: m.scheduler.Open(m.spec.Concurrency, s.room), committed: commit, inherited: commit.Inherited(),
-			cursor: cursor{next: unknownOffset}, settled: cursor{next: unknownOffset}, marked: math.MaxInt64, fetchBytes: firstFetchBytes,
+			cursor: cursor{next: unknownOffset}, fetched: cursor{next: unknownOffset}, marked: math.MaxInt64, fetchBytes: firstFetchBytes,
 		})
 	}
 	return s
@@ -137,7 +137,7 @@ func (s *session) close() {
 	}
 	closing.Wait()
 	for _, p := range s.partitions {
-		p.settled = p.cursor
+		p.fetched = p.cursor
 	}
 	s.mark()
 }
@@ -146,10 +146,10 @@ func (s *session) close() {
 // forwards or back, for lag tools and for consumers that store no positions.
 func (s *session) mark() {
 	for _, p := range s.partitions {
-		if p.settled.next == unknownOffset {
+		if p.fetched.next == unknownOffset {
 			continue
 		}
-		position, metadata := p.settled.position(p.queue.Position(p.settled.next)), ""
+		position, metadata := p.fetched.position(p.queue.Position(p.fetched.next)), ""
 		if s.ledger != nil {
 			s.ledger.Reach(p.id, position)
 			p.inherited = min(p.inherited, position.Offset)
@@ -236,7 +236,7 @@ func (s *session) endRequest(address string, partitions []*claim) {
 	delete(s.busy, address)
 	failed := false
 	for _, p := range partitions {
-		p.inRequest, p.settled = false, p.cursor
+		p.inRequest, p.fetched = false, p.cursor
 		if p.err != nil {
 			s.warn(fmt.Errorf("partition %d: %w", p.id, p.err))
 			failed, p.err, p.retryAt, p.located = true, nil, time.Now().Add(retryPause), leader{}

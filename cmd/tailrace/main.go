@@ -1,4 +1,4 @@
-// Command tailrace migrates, forwards, inspects and mends a Tailrace outbox and inbox.
+// Command tailrace migrates, forwards, inspects and repairs a Tailrace outbox and inbox.
 package main
 
 import (

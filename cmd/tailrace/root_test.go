@@ -63,7 +63,7 @@ func (s shell) status() (status admin.Status) {
 	return status
 }
 
-func TestEachCommandLeadsToTheNextUntilAllIsMended(t *testing.T) {
+func TestEachCommandLeadsToTheNextUntilAllIsFixed(t *testing.T) {
 	s := newShell(t)
 	s.stick("no stock ")
 	follow := func(output, pattern string) []string {

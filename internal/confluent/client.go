@@ -101,7 +101,7 @@ func explain(err error) error {
 	status := fmt.Sprintf("it answered %d %s", answer.StatusCode, http.StatusText(answer.StatusCode))
 	switch {
 	case answer.StatusCode == http.StatusUnauthorized || answer.StatusCode == http.StatusForbidden:
-		return errors.New(status + ": check TAILRACE_SCHEMA_REGISTRY_USERNAME and TAILRACE_SCHEMA_REGISTRY_PASSWORD, and that user's rights")
+		return errors.New(status + ": check TAILRACE_SCHEMA_REGISTRY_USERNAME and TAILRACE_SCHEMA_REGISTRY_PASSWORD, and that user's privileges")
 	case answer.StatusCode < http.StatusBadRequest || answer.StatusCode == http.StatusNotFound && !isUnknown(err):
 		return errors.New(status + ": check TAILRACE_SCHEMA_REGISTRY_URL")
 	case answer.ErrorCode != 0:

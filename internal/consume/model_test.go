@@ -117,7 +117,7 @@ func TestInboxFollowsItsModel(t *testing.T) {
 					batch = append(batch, message.NewMessageWithContext(WithOrigin(ctx, Origin{Topic: "t", Key: []byte(e.key)}), e.id, nil))
 				}
 				w.deliver(batch...)
-			case action < 6: // time passes, and something is mended
+			case action < 6: // time passes, and something is fixed
 				some.fails = nil
 				for _, e := range m.entries {
 					e.due = true

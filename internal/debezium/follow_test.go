@@ -196,7 +196,7 @@ func TestALostSlotMeansPollingUntilANewOneIsEnabled(t *testing.T) {
 	}
 }
 
-func TestMendingThePublicationDoesNotHideItsGap(t *testing.T) {
+func TestFixingThePublicationDoesNotHideItsGap(t *testing.T) {
 	t.Parallel()
 	const alter, outbox = `ALTER PUBLICATION debezium_tailrace `, ` TABLE tailrace.outbox_events`
 	for name, gap := range map[string]struct{ damage, repair string }{

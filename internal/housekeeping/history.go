@@ -10,16 +10,16 @@ import (
 	"github.com/tailrace-go/tailrace/internal/wait"
 )
 
-// settling is the least time between a day's end and its expiry. A move that
+// expiryGrace is the least time between a day's end and its expiry. A move that
 // began before midnight writes to that day, and must not follow its archive.
-const settling = 10 * time.Minute
+const expiryGrace = 10 * time.Minute
 
 var errNoArchive = errors.New("this database's history is archived, and this process has no archive: " +
 	`set TAILRACE_ARCHIVE_DIR, or run "tailrace cleanup --stop-archiving" to drop history without one`)
 
 // ExpiredDays lists the days of history that ended longer than keep ago.
 func (k *Keeper) ExpiredDays(ctx context.Context, keep time.Duration) ([]string, error) {
-	return k.store.History.ExpiredDays(ctx, max(keep, settling))
+	return k.store.History.ExpiredDays(ctx, max(keep, expiryGrace))
 }
 
 func (k *Keeper) expireHistory(ctx context.Context, keep time.Duration, report *Report) error {

@@ -9,8 +9,8 @@ import (
 	"github.com/tailrace-go/tailrace/config"
 )
 
-// settled is a keeper in a process that has run for long.
-func (f *fixture) settled(retention config.Retention) *Keeper {
+// longRunning is a keeper in a process that has run for long.
+func (f *fixture) longRunning(retention config.Retention) *Keeper {
 	k := f.keeper(retention)
 	k.started = k.started.Add(-warmUp)
 	return k
@@ -40,7 +40,7 @@ func TestAProcessWithNoSettingGoesByTheStoredOne(t *testing.T) {
 				f.applied(rows, time.Duration(age)*oneDay)
 			}
 
-			report := f.pass(f.settled(config.Retention{}))
+			report := f.pass(f.longRunning(config.Retention{}))
 
 			require.Len(t, report.DaysDropped, c.days)
 			require.Equal(t, c.applied, report.InboxRows)
@@ -62,8 +62,8 @@ func TestASettingIsStoredWhileAnotherProcessDoesTheCleanup(t *testing.T) {
 func TestTheLongestSettingHoldsUntilNobodyHasAskedForItForADay(t *testing.T) {
 	f := newFixture(t)
 	oldest, older := f.pastDay(70, 1), f.pastDay(40, 1)
-	long, middle, short := f.settled(config.Retention{History: 90 * oneDay}), f.settled(config.Retention{History: 60 * oneDay}),
-		f.settled(config.Retention{History: 30 * oneDay})
+	long, middle, short := f.longRunning(config.Retention{History: 90 * oneDay}), f.longRunning(config.Retention{History: 60 * oneDay}),
+		f.longRunning(config.Retention{History: 30 * oneDay})
 	dropped := func(keepers ...*Keeper) (days []string) {
 		for _, k := range keepers {
 			days = append(days, f.pass(k).DaysDropped...)

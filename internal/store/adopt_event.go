@@ -33,9 +33,9 @@ func (p *Plan) markExpressions() []string {
 	return expressions
 }
 
-// MarkNeedsRights is false if the mark names nothing outside pg_catalog, which takes a dot.
+// MarkNeedsPrivileges is false if the mark names nothing outside pg_catalog, which takes a dot.
 // It then runs as the writer, which spares each row two changes of the search path.
-func (p *Plan) MarkNeedsRights() bool {
+func (p *Plan) MarkNeedsPrivileges() bool {
 	return strings.Contains(strings.Join(p.markExpressions(), " "), ".")
 }
 

@@ -58,7 +58,7 @@ END {{.Tag}};
 {{define "mark" -}}
 -- Marks a new row as sent. Its event is made after the insert, which ON CONFLICT may yet skip.
 CREATE OR REPLACE FUNCTION {{.Function}}_mark() RETURNS trigger
-LANGUAGE plpgsql {{if .MarkNeedsRights}}SECURITY DEFINER SET search_path = pg_catalog, pg_temp {{end}}AS {{.Tag}}
+LANGUAGE plpgsql {{if .MarkNeedsPrivileges}}SECURITY DEFINER SET search_path = pg_catalog, pg_temp {{end}}AS {{.Tag}}
 #variable_conflict use_column
 DECLARE
   tailrace_row    ALIAS FOR NEW;

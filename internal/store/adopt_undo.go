@@ -97,17 +97,17 @@ func (w waitingFor) Error() string { return string(w) }
 // Run gives the table back in one transaction, and counts the rows that are unsent
 // again. If it cannot yet, it changes nothing and says what it waits for.
 func (u *Undo) Run(ctx context.Context, entry AuditEntry) (given int64, waiting string, err error) {
-	// No event up to settled can still commit. So the last pass, for which the writers wait, reads only later ones.
-	var settled int64
+	// No event up to finalSeq can still commit. So the last pass, for which the writers wait, reads only later ones.
+	var finalSeq int64
 	err = u.a.long(ctx, func(tx Tx) error {
 		if err := u.lockWriters(ctx, tx, "SHARE ROW EXCLUSIVE"); err != nil {
 			return err
 		}
-		return tx.GetContext(ctx, &settled, `SELECT last_value - (NOT is_called)::integer FROM `+u.Schema+`.outbox_seq`)
+		return tx.GetContext(ctx, &finalSeq, `SELECT last_value - (NOT is_called)::integer FROM `+u.Schema+`.outbox_seq`)
 	})
 	if err == nil {
 		err = u.a.long(ctx, func(tx Tx) error {
-			if given, err = u.giveAllBack(ctx, tx, settled); err != nil {
+			if given, err = u.giveAllBack(ctx, tx, finalSeq); err != nil {
 				return err
 			}
 			if _, err := tx.ExecContext(ctx, u.removal()); err != nil {
@@ -133,7 +133,7 @@ func (u *Undo) lockWriters(ctx context.Context, tx Tx, mode string) error {
 	return waitingFor(waiting)
 }
 
-func (u *Undo) giveAllBack(ctx context.Context, tx Tx, settled int64) (given int64, err error) {
+func (u *Undo) giveAllBack(ctx context.Context, tx Tx, finalSeq int64) (given int64, err error) {
 	begin := fmt.Sprintf(`SET LOCAL lock_timeout = '3s'; SET LOCAL tailrace.adopting = on; SELECT FROM %s.adoptions WHERE name = '%s' FOR UPDATE;`, u.Schema, u.Name)
 	if u.Unmark != "" { // stop the forwarder's moves, which would deadlock with this, and have it forget what it has read
 		begin += fmt.Sprintf(`SELECT FROM %[1]s.lease FOR UPDATE; UPDATE %[1]s.lease SET rewinds = rewinds + 1;`, u.Schema)
@@ -144,7 +144,7 @@ func (u *Undo) giveAllBack(ctx context.Context, tx Tx, settled int64) (given int
 	if _, err := tx.ExecContext(ctx, begin); err != nil {
 		return 0, err
 	}
-	for pass, span := range []Range{{-Unbounded, settled}, {settled + 1, Unbounded}, {settled + 1, Unbounded}} {
+	for pass, span := range []Range{{-Unbounded, finalSeq}, {finalSeq + 1, Unbounded}, {finalSeq + 1, Unbounded}} {
 		if pass == 2 {
 			if err := u.lockWriters(ctx, tx, "ACCESS EXCLUSIVE"); err != nil {
 				return 0, err

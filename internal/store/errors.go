@@ -42,7 +42,7 @@ func Transient(err error) bool {
 }
 
 // Misconfigured reports whether err comes from a missing right or object, which
-// waiting will not mend.
+// waiting will not fix.
 func Misconfigured(err error) bool {
 	switch SQLState(err) {
 	case insufficientPrivilege, invalidSchemaName, undefinedTable, undefinedColumn, undefinedFunction:

@@ -8,7 +8,7 @@ import (
 	"github.com/lib/pq"
 )
 
-// Duty is one kind of work, with the rights that its statements need.
+// Duty is one kind of work, with the privileges that its statements need.
 type Duty struct {
 	// Work completes "this role may".
 	Work string
@@ -124,15 +124,15 @@ var Duties = []Duty{
 	}},
 }
 
-// Rights lists what the duty needs, in the form that [LackingRights] takes.
-func (d Duty) Rights() (rights []string) {
+// Privileges lists what the duty needs, in the form that [MissingPrivileges] takes.
+func (d Duty) Privileges() (privileges []string) {
 	for _, g := range d.grants {
 		for _, privilege := range g.privileges {
 			verb, _, _ := strings.Cut(privilege, " ")
-			rights = append(rights, verb+" "+g.object)
+			privileges = append(privileges, verb+" "+g.object)
 		}
 	}
-	return rights
+	return privileges
 }
 
 // GrantScript is the SQL that lets role do the duties of all these kinds.

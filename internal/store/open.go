@@ -39,7 +39,7 @@ func Open(databaseURL string) (*sql.DB, error) {
 	return db, nil
 }
 
-// ParseURL reads a database's URL as the pool does. Its error says how to mend the
+// ParseURL reads a database's URL as the pool does. Its error says how to fix the
 // URL, to follow "SETTING is not valid: ". The parser's own can quote the password.
 func ParseURL(databaseURL string) (pq.Config, error) {
 	cfg, err := pq.NewConfig(databaseURL)

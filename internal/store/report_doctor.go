@@ -19,12 +19,12 @@ func ServerSettings() Query {
 					AND relname <> 'era') AS unlogged`) // era is meant to be emptied by a crash
 }
 
-// LackingRights lists those of rights that the current role does not have. Each
-// is a privilege and a table, sequence or function, as in "SELECT lease".
-func LackingRights(rights []string) Query {
+// MissingPrivileges lists those of privileges that the current role does not have. Each
+// is a verb and a table, sequence or function, as in "SELECT lease".
+func MissingPrivileges(privileges []string) Query {
 	return query(`
 		WITH asked AS (SELECT r, n, split_part(r, ' ', 1) AS privilege, split_part(r, ' ', 2) AS object FROM unnest($1::text[]) WITH ORDINALITY AS a (r, n))
-		SELECT r AS right FROM asked WHERE NOT EXISTS (
+		SELECT r AS privilege FROM asked WHERE NOT EXISTS (
 			SELECT FROM pg_catalog.pg_class c WHERE c.relnamespace = to_regnamespace('{schema}') AND c.relname = object AND CASE
 				WHEN privilege = 'EXECUTE' THEN false
 				WHEN c.relkind = 'S' THEN has_sequence_privilege(c.oid, privilege)
@@ -33,7 +33,7 @@ func LackingRights(rights []string) Query {
 			UNION ALL
 			SELECT FROM pg_catalog.pg_proc p WHERE p.pronamespace = to_regnamespace('{schema}') AND p.proname = object
 				AND privilege = 'EXECUTE' AND has_function_privilege(p.oid, 'EXECUTE'))
-		ORDER BY n`, pq.StringArray(rights))
+		ORDER BY n`, pq.StringArray(privileges))
 }
 
 // RoleState is one row: who is connected, and the functions that act for the

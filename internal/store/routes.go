@@ -16,7 +16,7 @@ type RouteKey struct {
 	Type  string `db:"event_type" json:"type"`
 }
 
-// isUnregistered is true of an announced route that no registration has settled.
+// isUnregistered is true of an announced route that no registration has confirmed.
 const isUnregistered = `(handler_id, topic, event_type) NOT IN (SELECT handler_id, topic, event_type FROM {schema}.handler_routes)`
 
 // Wanted returns the routes that some version may still run with an inbox, each with

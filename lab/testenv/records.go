@@ -95,7 +95,7 @@ func (b *Broker) readUntil(t testing.TB, topic string, enough func([]*kgo.Record
 	for !enough(records) {
 		fetches := client.PollFetches(ctx)
 		if ctx.Err() != nil {
-			t.Fatalf("gave up after %s with only %d records from topic %s (last fetch error: %v)", patience, len(records), topic, lastErr)
+			t.Fatalf("gave up after %s with only %d records from topic %s (last fetch error: %v)", waitTimeout, len(records), topic, lastErr)
 		}
 		// Tests break brokers on purpose, so an error matters only if it lasts.
 		if err := fetches.Err(); err != nil {

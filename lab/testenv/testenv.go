@@ -18,9 +18,9 @@ import (
 	"go.uber.org/goleak"
 )
 
-// patience bounds every wait. Only a failing test spends it, so it is sized for
+// waitTimeout bounds every wait. Only a failing test spends it, so it is sized for
 // a busy machine running the race detector.
-const patience = 60 * time.Second
+const waitTimeout = 60 * time.Second
 
 // shared tracks the servers that outlive a single test.
 var shared struct {
@@ -87,17 +87,17 @@ func requireMain(t testing.TB) {
 // patiently is not derived from the test's context, which has ended by the time
 // cleanups run.
 func patiently() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), patience)
+	return context.WithTimeout(context.Background(), waitTimeout)
 }
 
 // Eventually polls cond until it holds, and fails the test after a minute. It
 // calls cond on the test's own goroutine, so cond may use require.
 func Eventually(t testing.TB, what string, cond func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience)
+	deadline := time.Now().Add(waitTimeout)
 	for pause := time.Millisecond; !cond(); pause = min(2*pause, 50*time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("gave up after %s waiting for: %s", patience, what)
+			t.Fatalf("gave up after %s waiting for: %s", waitTimeout, what)
 		}
 		time.Sleep(pause)
 	}

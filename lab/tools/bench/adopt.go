@@ -90,7 +90,7 @@ func adoptBacklog(ctx context.Context, t *trial) ([]sample, error) {
 	_, err := t.db.ExecContext(ctx, fmt.Sprintf(`
 		INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload)
 		SELECT 'orders', n %% %d, 'Placed', jsonb_build_object('n', n, 'text', repeat('x', %d)) FROM generate_series(1, %d) n`, w.Keys, w.Bytes, w.Events))
-	if err := errors.Join(err, t.settle(ctx, "outbox")); err != nil {
+	if err := errors.Join(err, t.finishSetUp(ctx, "outbox")); err != nil {
 		return nil, err
 	}
 	var mu sync.Mutex
@@ -131,7 +131,7 @@ func writeToOwnOutbox(adopted bool) runFunc {
 		if err == nil && adopted {
 			err = t.adopt(ctx)
 		}
-		if err := errors.Join(err, t.settle(ctx)); err != nil {
+		if err := errors.Join(err, t.finishSetUp(ctx)); err != nil {
 			return nil, err
 		}
 		began := time.Now()

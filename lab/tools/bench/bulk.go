@@ -26,7 +26,7 @@ func fillTable(name string, rows int, columnsAndValues string) step {
 		if err := fill(ctx, t.db, "INSERT INTO "+name+columnsAndValues+" FROM "+eventsSQL, t.own(usual.withEvents(rows), "old")); err != nil {
 			return err
 		}
-		return t.settle(ctx, name)
+		return t.finishSetUp(ctx, name)
 	}
 }
 

@@ -35,7 +35,7 @@ func consume(name string, messages int, before ...step) runFunc {
 			return nil, err
 		}
 		_, err := t.db.ExecContext(ctx, effectsTable)
-		if err := errors.Join(err, t.produce(ctx, w), t.settle(ctx)); err != nil {
+		if err := errors.Join(err, t.produce(ctx, w), t.finishSetUp(ctx)); err != nil {
 			return nil, err
 		}
 		c, err := t.startContender(ctx, name, w)

@@ -49,7 +49,7 @@ func callAtTheLimit(instances int) loadFunc {
 			return nil, err
 		}
 		tr.every = 0
-		if err := tr.await(ctx, "settle", tr.allHandled(tr.since(0))); err != nil {
+		if err := tr.await(ctx, "catch up", tr.allHandled(tr.since(0))); err != nil {
 			return nil, err
 		}
 		s, err := tr.timeUntilHandled(ctx, tr.size(limitedCalls))

@@ -85,7 +85,7 @@ func drain(r relay, backlog workload, before ...step) runFunc {
 		if err := fill(ctx, t.db, r.table.insert, w); err != nil {
 			return nil, err
 		}
-		if err := t.settle(ctx, r.table.name); err != nil {
+		if err := t.finishSetUp(ctx, r.table.name); err != nil {
 			return nil, err
 		}
 		s, err := t.timed(ctx, c, w.Events, r.finished(t, c, w)...)
@@ -132,7 +132,7 @@ func burst(r relay, backlog workload, before ...step) runFunc {
 		if err := r.prepare(ctx, t, w, before...); err != nil {
 			return nil, err
 		}
-		if err := t.settle(ctx, r.table.name); err != nil {
+		if err := t.finishSetUp(ctx, r.table.name); err != nil {
 			return nil, err
 		}
 		c, err := r.running(ctx, t)
@@ -147,7 +147,7 @@ func burst(r relay, backlog workload, before ...step) runFunc {
 		if err := fill(ctx, tx, r.table.insert, w); err != nil {
 			return nil, err
 		}
-		if err := t.settle(ctx); err != nil {
+		if err := t.finishSetUp(ctx); err != nil {
 			return nil, err
 		}
 		if err := tx.Commit(); err != nil {

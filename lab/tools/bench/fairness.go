@@ -70,7 +70,7 @@ func besideBacklog(paused bool) runFunc {
 		if paused {
 			slices.Reverse(steps)
 		}
-		if err := errors.Join(steps[0](), t.settle(ctx)); err != nil {
+		if err := errors.Join(steps[0](), t.finishSetUp(ctx)); err != nil {
 			return nil, err
 		}
 		if paused {
@@ -155,7 +155,7 @@ func behindRefusals(ctx context.Context, t *trial) ([]sample, error) {
 	refused := t.size(2000)
 	_, err = tx.ExecContext(ctx, `INSERT INTO tailrace.outbox_events (id, topic, aggregate_id, payload)
 		SELECT n, $1, 'refused-' || n, repeat('x', 5000 + n * 7919 % 500)::bytea FROM generate_series(1, $2) n`, good.topic(0), refused)
-	if err := errors.Join(err, fill(ctx, tx, tailraceTable.insert, good), t.settle(ctx)); err != nil {
+	if err := errors.Join(err, fill(ctx, tx, tailraceTable.insert, good), t.finishSetUp(ctx)); err != nil {
 		return nil, err
 	}
 	began := time.Now()

@@ -40,7 +40,7 @@ func latency(r relay, l load, before ...step) runFunc {
 		if err != nil {
 			return nil, err
 		}
-		if err := t.settle(ctx); err != nil {
+		if err := t.finishSetUp(ctx); err != nil {
 			return nil, err
 		}
 

@@ -240,7 +240,7 @@ func stopDuringCall(takes time.Duration) loadFunc {
 		if err := tr.await(ctx, "share its partitions", tr.allInstancesAtWork); err != nil {
 			return nil, err
 		}
-		if err := tr.await(ctx, "settle", tr.allHandled(tr.since(0))); err != nil {
+		if err := tr.await(ctx, "catch up", tr.allHandled(tr.since(0))); err != nil {
 			return nil, err
 		}
 		tr.sendOne(ctx, 0, tr.length(takes))

@@ -67,7 +67,7 @@ func (t *trial) settleOrders(ctx context.Context, path string) ([]sample, error)
 		return nil, err
 	}
 	var stock int
-	if err := errors.Join(t.db.QueryRowContext(ctx, `SELECT stock FROM products WHERE id = 'P-001'`).Scan(&stock), t.settle(ctx)); err != nil {
+	if err := errors.Join(t.db.QueryRowContext(ctx, `SELECT stock FROM products WHERE id = 'P-001'`).Scan(&stock), t.finishSetUp(ctx)); err != nil {
 		return nil, err
 	}
 

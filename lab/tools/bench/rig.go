@@ -171,8 +171,8 @@ func (t *trial) createDatabase(ctx context.Context) (err error) {
 	return nil
 }
 
-// settle leaves the server no work from the set-up to do during the timed part.
-func (t *trial) settle(ctx context.Context, tables ...string) error {
+// finishSetUp leaves the server no work from the set-up to do during the timed part.
+func (t *trial) finishSetUp(ctx context.Context, tables ...string) error {
 	for _, table := range tables {
 		if _, err := t.db.ExecContext(ctx, "VACUUM (ANALYZE) "+table); err != nil {
 			return err

@@ -80,7 +80,7 @@ func fillSchedule(events int) step {
 		if err := fill(ctx, t.db, tailraceScheduler.insert, t.own(usual.withEvents(events), "later")); err != nil {
 			return err
 		}
-		return t.settle(ctx, tailraceScheduler.table)
+		return t.finishSetUp(ctx, tailraceScheduler.table)
 	}
 }
 
@@ -154,7 +154,7 @@ func dueTogether(s scheduler, events int) runFunc {
 		if _, err := t.db.ExecContext(ctx, fmt.Sprintf(`UPDATE %s SET %s = $1 WHERE %[2]s > $1`, s.table, s.column), due); err != nil {
 			return nil, err
 		}
-		if err := t.settle(ctx, s.table); err != nil {
+		if err := t.finishSetUp(ctx, s.table); err != nil {
 			return nil, err
 		}
 		if time.Now().After(due) {

@@ -30,7 +30,7 @@ func transact(name, table string) runFunc {
 	return func(ctx context.Context, t *trial) ([]sample, error) {
 		w := t.own(usual.withEvents(20_000), "orders")
 		_, err := t.db.ExecContext(ctx, businessTables)
-		if err := errors.Join(err, tailraceTable.create(ctx, t), t.settle(ctx)); err != nil {
+		if err := errors.Join(err, tailraceTable.create(ctx, t), t.finishSetUp(ctx)); err != nil {
 			return nil, err
 		}
 		c, err := t.startContender(ctx, name, w)

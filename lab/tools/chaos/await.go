@@ -18,8 +18,8 @@ import (
 
 const (
 	pollPause = 200 * time.Millisecond
-	// usualPatience is how long the system may make no progress with nothing broken.
-	usualPatience = 90 * time.Second
+	// defaultStallTimeout is how long the system may make no progress with nothing broken.
+	defaultStallTimeout = 90 * time.Second
 	// usualRestAfter is how long the writers go on while the rig waits for the handlers.
 	usualRestAfter = 10 * time.Second
 )
@@ -27,7 +27,7 @@ const (
 var errStalled = errors.New("the system has stalled")
 
 // await polls until nothing is left. It gives up only when what is left has not
-// shrunk for the rig's patience, so a slow machine does not fail a run.
+// shrunk for the stall timeout, so a slow machine does not fail a run.
 func (r *rig) await(ctx context.Context, what string, left func(context.Context) (int, error)) error {
 	least, progressed, said := math.MaxInt, time.Now(), time.Now()
 	for {
@@ -49,8 +49,8 @@ func (r *rig) await(ctx context.Context, what string, left func(context.Context)
 		if err != nil {
 			state = err.Error()
 		}
-		if time.Since(progressed) > r.patience {
-			return fmt.Errorf("%w: no progress in %s of waiting for %s: %s", errStalled, r.patience, what, state)
+		if time.Since(progressed) > r.stallTimeout {
+			return fmt.Errorf("%w: no progress in %s of waiting for %s: %s", errStalled, r.stallTimeout, what, state)
 		}
 		if time.Since(said) > 10*time.Second {
 			r.say("waiting for %s: %s", what, state)

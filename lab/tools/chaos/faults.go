@@ -21,7 +21,7 @@ const (
 	longestFault  = 6 * time.Second
 )
 
-// fault is one way to break one thing. inject breaks it, calls hold, and mends it.
+// fault is one way to break one thing. inject breaks it, calls hold, and fixes it.
 type fault struct {
 	name   string
 	inject func(ctx context.Context, hold func()) error
@@ -102,7 +102,7 @@ func (s *schedule) next(ctx context.Context, r *rig) error {
 	return r.recover(ctx)
 }
 
-// round injects five faults, and returns when all are mended. Only one of them is
+// round injects five faults, and returns when all are fixed. Only one of them is
 // a broker's, since Kafka promises to survive no more.
 func (s *schedule) round(ctx context.Context, r *rig) error {
 	active, err := r.activeForwarder(ctx)

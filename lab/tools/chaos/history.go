@@ -50,7 +50,7 @@ func readEffects(ctx context.Context, db *sqlx.DB, since string) (map[string][]i
 // readBroker reads every partition from its start to its end, with a client that
 // shares no code with Tailrace's.
 func (r *rig) readBroker(ctx context.Context) (records []record, firings []firing, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*usualPatience)
+	ctx, cancel := context.WithTimeout(ctx, 2*defaultStallTimeout)
 	defer cancel()
 	topics := slices.Collect(maps.Keys(partitions))
 	ends, err := r.cluster.ListEndOffsets(ctx, topics...)

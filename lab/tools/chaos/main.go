@@ -24,7 +24,7 @@ type options struct {
 	source               config.Source
 	sabotage             string
 	only                 []string // the names of changes
-	patience             time.Duration
+	stallTimeout         time.Duration
 }
 
 func main() {
@@ -60,7 +60,7 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 	flags.IntVar(&o.events, "events", 10_000, "go on until at least this many events are committed")
 	flags.IntVar(&o.faults, "faults", 12, "go on until at least this many faults are injected")
 	flags.IntVar(&o.rate, "rate", 1000, "events that the writers offer each second")
-	flags.DurationVar(&o.patience, "patience", usualPatience, "how long a mended system may make no progress")
+	flags.DurationVar(&o.stallTimeout, "stall-timeout", defaultStallTimeout, "how long the system may make no progress with no fault")
 	source := flags.String("source", string(config.SourcePolling), "polling or cdc")
 	flags.StringVar(&o.sabotage, "sabotage", "", "put in a known mistake, and pass only if the checker catches it: "+known)
 	only := flags.String("only", "", "inject only these faults, in turn: "+strings.Join(changeNames(), ", "))
@@ -78,8 +78,8 @@ func parseOptions(args []string, usage io.Writer) (o options, err error) {
 		return o, fmt.Errorf("-sabotage is %q: use one of %s", o.sabotage, known)
 	case slices.ContainsFunc(o.only, func(name string) bool { return changes[name] == nil }):
 		return o, fmt.Errorf("-only is %q: choose among %s", *only, strings.Join(changeNames(), ", "))
-	case o.events < 1 || o.faults < 1 || o.rate < 1 || o.patience <= 0:
-		return o, errors.New("-events, -faults, -rate and -patience must be above zero")
+	case o.events < 1 || o.faults < 1 || o.rate < 1 || o.stallTimeout <= 0:
+		return o, errors.New("-events, -faults, -rate and -stall-timeout must be above zero")
 	}
 	return o, nil
 }

@@ -77,7 +77,7 @@ func (r *rig) exercise(ctx context.Context) error {
 
 	r.say("the writers have stopped at %d events", r.ledger.events())
 	if r.sabotage != "" {
-		r.patience = 10 * time.Second // what is lost never comes
+		r.stallTimeout = 10 * time.Second // what is lost never comes
 	}
 	for _, stage := range []func(context.Context) error{r.catchUp, r.awaitRest} {
 		if err := stage(ctx); err != nil {
@@ -122,13 +122,13 @@ func (r *rig) torment(ctx context.Context) error {
 	}
 }
 
-// recover waits for the handlers after faults have been mended.
+// recover waits for the handlers after faults have been fixed.
 func (r *rig) recover(ctx context.Context) error {
-	mended := time.Now()
+	fixed := time.Now()
 	if err := r.catchUp(ctx); err != nil {
 		return err
 	}
-	recovery := time.Since(mended)
+	recovery := time.Since(fixed)
 	r.longestRecovery = max(r.longestRecovery, recovery)
 	r.say("recovered in %.1fs; %d of %d events, %d of %d faults", recovery.Seconds(), r.ledger.events(), r.events, r.injected.Load(), r.faults)
 	return nil

@@ -181,7 +181,7 @@ func (w *writers) write(ctx context.Context, dice *rand.Rand, count int) error {
 // resolve learns whether a transaction whose commit got no answer took effect. The
 // insert waits for it if it is still open, so the answer cannot change afterwards.
 func (w *writers) resolve(ctx context.Context, id int64) (committed bool, err error) {
-	for deadline := time.Now().Add(usualPatience); time.Now().Before(deadline) && wait.Sleep(ctx, pollPause); {
+	for deadline := time.Now().Add(defaultStallTimeout); time.Now().Before(deadline) && wait.Sleep(ctx, pollPause); {
 		bounded, cancel := context.WithTimeout(ctx, writeTimeout)
 		err = w.db.QueryRowContext(bounded, `
 			INSERT INTO ledger VALUES ($1, false)

@@ -1,3 +1,3 @@
-// Package roles tests Tailrace on PostgreSQL roles that have just the rights
+// Package roles tests Tailrace on PostgreSQL roles that have just the privileges
 // that "tailrace grants" prints.
 package roles

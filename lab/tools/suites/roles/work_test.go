@@ -85,13 +85,13 @@ func TestConsumerAppliesParksCopiesDeadLettersCleansUpAndServesMetrics(t *testin
 	effects, copies := k.Topic(t, 1), k.Topic(t, 1)
 	consumer, cleaned := r.as(migrations.Consumer), r.neglect()
 	consumer.cfg.Retention.ArchiveDir = t.TempDir()
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	a := r.app(consumer)
 	a.Handle("walker", app.CopyDeadLetters(middleware.DeadLetters{Topic: copies}), app.On(stepsOn(topic), func(ctx context.Context, tx *app.Tx, s step) error {
 		switch {
 		case s.Key == "dead":
 			return middleware.Permanent(errors.New("never"))
-		case s.Key == "parked" && !mended.Load():
+		case s.Key == "parked" && !fixed.Load():
 			return errors.New("not yet")
 		}
 		return tx.Publish(ctx, stepsOn(effects).New(s))
@@ -104,7 +104,7 @@ func TestConsumerAppliesParksCopiesDeadLettersCleansUpAndServesMetrics(t *testin
 	testenv.Background(t, upstream.Run)
 	r.publish(upstream, topic, step{Key: "plain"}, step{Key: "dead"}, step{Key: "parked"}, step{Key: "parked"})
 	r.until(`SELECT count(*) = 2 AND max(attempts) > 1 FROM tailrace.inbox WHERE state = 'parked'`)
-	mended.Store(true)
+	fixed.Store(true)
 	require.Len(t, k.Read(t, effects, 3), 3)
 	require.Equal(t, "dead", string(k.Read(t, copies, 1)[0].Key))
 	r.until(`SELECT count(start_offsets) = 1 FROM tailrace.handler_topics`)
@@ -121,7 +121,7 @@ func (r *rig) admin(l login) *admin.Admin {
 	return ops
 }
 
-func TestViewerLooksAndOperatorMends(t *testing.T) {
+func TestViewerLooksAndOperatorRepairs(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	_, topic := r.withKafka()
 	service := r.app(r.as(migrations.Publisher, migrations.Forwarder, migrations.Consumer))

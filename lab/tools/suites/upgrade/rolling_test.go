@@ -49,21 +49,21 @@ func TestRunningServiceOutlivesACompatibleMigration(t *testing.T) {
 	for _, driver := range []string{"postgres", "pgx"} {
 		t.Run(driver, func(t *testing.T) {
 			t.Parallel()
-			var mended atomic.Bool
+			var fixed atomic.Bool
 			r := newRig(t, driver, testenv.DatabaseURL(t), func(_ context.Context, _ *app.Tx, s step) error {
-				if s.Key == "dead" && !mended.Load() {
+				if s.Key == "dead" && !fixed.Load() {
 					return middleware.Permanent(errors.New("no stock"))
 				}
 				return nil
 			}, smallRecords)
 			testenv.Background(t, r.app.Run)
 			round := func(applied int) {
-				mended.Store(false)
+				fixed.Store(false)
 				r.publish(step{Key: "failed", Weight: heavy}, step{Key: "failed"}, step{Key: "dead"}, step{Key: "dead"})
 				testenv.Exec(t, r.db, `SELECT tailrace.publish($1, 'walk', 'sql', 'Step', '{"N": 0}')`, topic)
 				r.await(waiting{unsent: 2, failed: 1, held: 1, dead: 1})
 				r.first("dead")
-				mended.Store(true)
+				fixed.Store(true)
 				require.Equal(t, 1, r.changed(r.admin.Replay(t.Context(), admin.Filter{Key: "dead"}, onCall)))
 				require.Equal(t, 1, r.changed(r.admin.Discard(t.Context(), admin.Filter{Key: "failed"}, onCall)))
 				testenv.Until(t, r.db, `SELECT count(*) = $1 FROM tailrace.inbox WHERE state = 'applied'`, applied)
