@@ -67,18 +67,6 @@ func readBlocks(ctx context.Context, r *store.Report) (map[string][]Block, error
 	return blocks, err
 }
 
-func (t *tracer) addBlocks(ctx context.Context) error {
-	blocks, err := readBlocks(ctx, t.report)
-	for _, e := range t.events {
-		for i, d := range e.Deliveries {
-			if d.State == StateNotReceived || d.State == StateParked || d.State == StateHeld {
-				e.Deliveries[i].Blocks = blocks[d.Handler]
-			}
-		}
-	}
-	return err
-}
-
 // Pause keeps all instances of a handler from starting messages, for d or, if that is
 // zero, until [Admin.Resume]. It reaches them within a second, and attempts that have
 // begun run to their end. It replaces an earlier pause, and needs a reason.

@@ -65,7 +65,7 @@ func (p *Plan) check(ctx context.Context, tx Tx) (err error) {
 	if p.table.Inherited {
 		return mistake("other tables inherit from %s, and their rows would not fire its triggers: adopt each of those", p.Table)
 	}
-	if clock := readsClock.FindString(p.Mapping.Unsent); clock != "" {
+	if clock := readsClock.FindString(p.Unsent); clock != "" {
 		return mistake("--unsent depends on %s, but each row is tested only once, so one that is due later would never be sent: leave that condition out", clock)
 	}
 	if _, err := tx.ExecContext(ctx, `SELECT now() AT TIME ZONE `+literal(p.TimeZone)); err != nil {
@@ -75,7 +75,7 @@ func (p *Plan) check(ctx context.Context, tx Tx) (err error) {
 	for _, f := range [][2]string{
 		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
 		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", "(" + cmp.Or(p.Headers, "NULL") + ")::jsonb"},
-		{"--unsent", "(" + p.Mapping.Unsent + ") IS TRUE"},
+		{"--unsent", "(" + p.Unsent + ") IS TRUE"},
 		{"--order", "row_number() OVER (ORDER BY " + p.Order + ")"},
 	} {
 		var found string
@@ -108,7 +108,7 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 		return blame("--mark", err)
 	}
 	var marked []string
-	holds := []string{"(" + p.Mapping.Unsent + ") IS NOT TRUE"}
+	holds := []string{"(" + p.Unsent + ") IS NOT TRUE"}
 	for _, c := range p.table.Columns {
 		value := c.Quoted()
 		if i := slices.IndexFunc(p.Assignments, func(a Assignment) bool { return a.Column.Name == c.Name }); i >= 0 {
@@ -138,7 +138,7 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 		p.Unsent = adopted.Backlog
 		return nil
 	}
-	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Mapping.Unsent)
+	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Unsent)
 	if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
 		return blame("--unsent", err)
 	}

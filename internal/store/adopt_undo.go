@@ -171,7 +171,7 @@ func (u *Undo) giveBack(ctx context.Context, tx Tx, span Range) (given int64, er
 	if u.Unmark == "" {
 		return 0, nil
 	}
-	unsent := u.Mapping.Unsent
+	unsent := u.Unsent
 	if u.Offsets != "" {
 		unsent = "true"
 	}
