@@ -39,7 +39,8 @@ const age = `
 			EXECUTE format('UPDATE %s SET %2$I = %2$I - (now() - ''2025-01-01 12:00Z'')', r.name, r.attname);
 		END LOOP;
 		FOR r IN SELECT inhrelid::regclass AS name FROM pg_inherits
-			WHERE inhparent = 'tailrace.outbox_history'::regclass AND inhrelid <> 'tailrace.outbox_history_20250101'::regclass
+			WHERE inhparent = 'tailrace.outbox_history'::regclass
+				AND inhrelid NOT IN ('tailrace.outbox_history_20250101'::regclass, 'tailrace.outbox_history_rest'::regclass)
 		LOOP
 			EXECUTE format('DROP TABLE %s', r.name);
 		END LOOP;
@@ -62,6 +63,7 @@ func record(t *testing.T) {
 		}
 		return nil
 	}, smallRecords)
+	r.beginVoyage()
 	stop := testenv.Background(t, r.app.Run)
 	r.publish(step{Key: "applied"}, step{Key: "discarded-message"}, step{Key: "discarded-event", Weight: heavy},
 		step{Key: "failed", Weight: heavy}, step{Key: "failed", N: 1},

@@ -15,7 +15,7 @@ import (
 )
 
 // lastReleased is the highest schema version that can no longer change.
-const lastReleased = 1
+const lastReleased = 2
 
 func TestWorkThatEachVersionLeftIsFinished(t *testing.T) {
 	if *recording {
@@ -38,6 +38,9 @@ func TestWorkThatEachVersionLeftIsFinished(t *testing.T) {
 			testenv.Exec(t, r.db, `CREATE TABLE effects (seq serial, key text, n integer)`)
 			r.readThePast()
 			r.finishTheWork()
+			if dump != dumpPath(1) {
+				r.finishVoyage()
+			}
 		})
 	}
 }
@@ -63,7 +66,7 @@ const definitions = `
 		UNION ALL
 		SELECT concat_ws(' ', relname, pg_get_constraintdef(c.oid)) FROM relations r JOIN pg_constraint c ON conrelid = r.oid
 		UNION ALL
-		SELECT concat_ws(' ', regexp_replace(pg_get_functiondef(oid), '\n+', E'\n', 'g'), proacl)
+		SELECT concat_ws(' ', regexp_replace(pg_get_functiondef(oid), '\n+', E'\n', 'g'), coalesce(proacl, acldefault('f', proowner)))
 		FROM pg_proc WHERE pronamespace = 'tailrace'::regnamespace) lines (line)`
 
 // compareWithANewSchema fails if a migration was edited after its dump was made.
@@ -97,7 +100,7 @@ func (r *rig) readThePast() {
 	}
 	require.Contains(r, r.first("dead").Deliveries[0].Errors[0].Error, "no stock")
 
-	log, err := r.admin.Audit(r.Context(), admin.Page{})
+	log, err := r.admin.SearchAudit(r.Context(), "discard", admin.Page{})
 	require.NoError(r, err)
 	require.Len(r, log.Entries, 2)
 	require.Equal(r, onCall.Reason, log.Entries[0].Reason)
