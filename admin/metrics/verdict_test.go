@@ -67,6 +67,9 @@ var situations = []struct {
 	{"a dropped trigger", "adoption_stopped", func(s system) { s.Adopted = []admin.AdoptedTable{{Table: "outbox", Stopped: true}} }},
 	{"a broken source", "source_trouble", func(s system) { s.Forwarder.SourceTrouble = "no slot" }},
 	{"an old backlog", "backlog_old", func(s system) { s.topic.OldestUnsentAge = 301 }},
+	{"an overdue scheduled event", "scheduled_late", func(s system) {
+		s.Scheduled = admin.ScheduledStatus{Events: 1, NextDueAt: now.Add(-61 * time.Second), Overdue: 61}
+	}},
 	{"a slot with no reader", "slot_retains_wal", func(s system) { s.Slots = []admin.SlotStatus{{Name: "old", RetainedBytes: 1<<30 + 1}} }},
 	{"a failing cleanup", "cleanup_fails", func(s system) { s.Cleanup.FailingSince = now.Add(-time.Hour) }},
 	{"a gap", "gap", func(s system) { s.Gaps = []admin.Gap{{Handler: "pay"}} }},

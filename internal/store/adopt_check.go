@@ -138,7 +138,7 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 		p.Unsent = adopted.Backlog
 		return nil
 	}
-	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Unsent)
+	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Mapping.Unsent)
 	if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
 		return blame("--unsent", err)
 	}
