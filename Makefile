@@ -4,12 +4,12 @@ LINT_VERSION := 2.15.0
 # Every build tag in the repository, so that lint sees every file.
 TAGS := kafka,debezium,rabbitmq,interop,install,upgrade
 
-# Never from the cache, which knows nothing of the servers and would hide a flaky test.
-TEST := go test -count=1
+# Never from the cache, which knows nothing of the servers and would hide a flaky test. "make lint" runs vet.
+TEST := go test -count=1 -vet=off
 
 # A module of its own, so that what it requires stays out of users' go.sum.
 TOOLS := lab/tools
-TEST_TOOLS := go -C $(TOOLS) test -count=1
+TEST_TOOLS := go -C $(TOOLS) test -count=1 -vet=off
 
 SHORT_FLAG := $(if $(filter 1,$(SHORT)),-short)
 KAFKA_PACKAGES := ./cmd/orders ./broker/kafka $(if $(SHORT_FLAG),,./app ./forwarder ./admin ./cmd/tailrace ./lab/servers)
