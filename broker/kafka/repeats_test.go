@@ -86,12 +86,19 @@ func TestKilledForwardersSendsAreNotRepeated(t *testing.T) {
 func TestLateCommitAheadOfAKilledForwardersSendsRepeatsNothing(t *testing.T) {
 	t.Parallel()
 	s := newSender(t, testenv.Kafka(t), 1)
+	// A broker that has just started refuses the first send, and the next would hold only one event.
+	s.publish(1, 1, 1)
+	stop := s.forward()
+	s.drained()
+	require.NoError(t, stop())
+
 	late, err := s.db.Begin()
 	require.NoError(t, err)
 	defer late.Rollback()
 	testenv.Exec(t, late, `SELECT tailrace.publish($1, 'list', 'key-0', 'Number', to_jsonb(n)) FROM generate_series(11, 70) n`, s.topic)
-	s.publish(1, 1, 10)
+	s.publish(1, 2, 10)
 	s.forwardAndDie(1)
+	require.Len(t, s.wire()["key-0"], 10)
 	require.NoError(t, late.Commit())
 	s.forward()
 	s.sentOnce(70)

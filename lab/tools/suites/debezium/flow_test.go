@@ -42,7 +42,7 @@ func ordersSettle(o *operator) {
 		call(http.MethodGet, "/orders/"+order.ID, "")
 		return order.Status == "SETTLED"
 	})
-	testenv.Until(o, o.DB, `SELECT count(*) = 6 AND bool_and(status = 'PUBLISHED') FROM tailrace.events`)
+	testenv.Until(o, o.DB, `SELECT count(*) = 8 AND bool_and(status = 'PUBLISHED') FROM tailrace.events`)
 	require.Zero(o, testenv.Value[int](o, o.DB, `SELECT count(broker_offset) FROM tailrace.outbox_history`), "events that Tailrace sent itself")
 	require.Equal(o, 1, testenv.Value[int](o, o.DB, `SELECT count(DISTINCT coalesce(correlation_id, id)) FROM tailrace.outbox_history`), "chains")
 }

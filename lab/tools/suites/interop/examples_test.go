@@ -11,6 +11,7 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -221,12 +222,17 @@ func TestNestJSAndSpringExchangeEventsWithTailrace(t *testing.T) {
 		require.NoError(t, err)
 		trace, err := operator.Trace(t.Context(), ids[1])
 		require.NoError(t, err)
-		require.Len(t, trace.Roots, 1)
-		var seen []string
-		for _, delivery := range trace.Roots[0].Deliveries {
+		// The label and the receipt have the order's key, but name no cause.
+		var topics, seen []string
+		for _, root := range trace.Roots {
+			topics = append(topics, root.Topic)
+		}
+		require.ElementsMatch(t, []string{"orders", "labels", "receipts"}, topics)
+		order := trace.Roots[slices.Index(topics, "orders")]
+		for _, delivery := range order.Deliveries {
 			seen = append(seen, delivery.Handler+" "+string(delivery.State))
 		}
-		for _, effect := range trace.Roots[0].Effects {
+		for _, effect := range order.Effects {
 			seen = append(seen, effect.Type)
 		}
 		require.ElementsMatch(t, []string{"billing applied", "shipping applied", "InvoiceIssued", "OrderShipped"}, seen)

@@ -54,6 +54,19 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func onServer(t testing.TB) config.Config { return config.Config{DatabaseURL: testenv.DatabaseURL(t)} }
 `
 
+// interopHelper lets the test of the NestJS and Spring examples compile. It is not run here.
+const interopHelper = `package interop
+
+import (
+	"database/sql"
+	"testing"
+
+	"` + library + `/config"
+)
+
+var migrated func(*testing.T) (*sql.DB, config.Config)
+`
+
 func TestTheLastReleasesExamplesPassOnThisCode(t *testing.T) {
 	t.Parallel()
 	require.NoError(t, unpack())
@@ -87,6 +100,7 @@ func TestTheLastReleasesExamplesPassOnThisCode(t *testing.T) {
 		write(step.file, strings.Replace(source, step.before, step.after, 1))
 	}
 	write("tailracetest/server_test.go", testServer)
+	write("internal/suites/interop/helper_test.go", interopHelper)
 	for _, name := range []string{"go.mod", "go.sum"} {
 		write(name, read(t, filepath.Join(checkout, name)))
 	}

@@ -108,8 +108,8 @@ func (s *shop) load() (stop func() error) {
 	})
 }
 
-// notification is the log line of the stand-in for an email provider.
-var notification = regexp.MustCompile(`order=(\S+) .*idempotency_key=(\S+)`)
+// notification is the log line of the stand-in for an email provider, in either release.
+var notification = regexp.MustCompile(`tell the customer (?:order|to)=(\S+) .*idempotency_key=(\S+)`)
 
 // checkLedger waits for all work to end, and compares it with the service's tables,
 // the calls to its provider and Kafka.
