@@ -93,21 +93,21 @@ func TestParkedMessageIsRetriedWhileABacklogHoldsTheOtherConnections(t *testing.
 func TestMessagesThatWaitForAConnectionDoNotStartAfterTheStop(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	a := r.appWithPool(2)
+	a := r.appWithPool(4) // two for attempts, and one for the notes of probation
 	started, release := r.gated(a, 30, nil)
 	defer release()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
 	var running errgroup.Group
 	running.Go(func() error { return a.Run(ctx) })
-	testenv.Eventually(t, "a second message to wait", func() bool {
-		return started.Load() == 1 && testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.inbox_probation`) > 1
+	testenv.Eventually(t, "a third message to wait", func() bool {
+		return started.Load() == 2 && testenv.Value[int](t, r.db, `SELECT count(*) FROM tailrace.inbox_probation`) > 2
 	})
 
 	stop()
 	release()
 	require.NoError(t, running.Wait())
-	require.EqualValues(t, 1, started.Load())
+	require.EqualValues(t, 2, started.Load())
 }
 
 func TestStuckHandlerLeavesAConnectionForEachOther(t *testing.T) {
