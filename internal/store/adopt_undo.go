@@ -175,21 +175,26 @@ func (u *Undo) giveBack(ctx context.Context, tx Tx, span Range) (given int64, er
 	if u.Offsets != "" {
 		unsent = "true"
 	}
-	var stillSent int64
+	var stillSent, wanted int64
 	err = tx.QueryRowContext(ctx, fmt.Sprintf(`
 		WITH tailrace_events AS (
 			DELETE FROM %[1]s.outbox_events e WHERE seq BETWEEN $1 AND $2 AND %[2]s AND %[3]s RETURNING seq, adopted_row),
 		tailrace_queued AS (
 			DELETE FROM %[1]s.adoption_queue e WHERE adoption = '%[4]s' AND position BETWEEN $1 AND $2 AND %[3]s RETURNING adopted_row),
 		tailrace_failures AS (DELETE FROM %[1]s.outbox_failures WHERE seq IN (SELECT seq FROM tailrace_events)),
+		tailrace_held (tailrace_key) AS (SELECT adopted_row FROM tailrace_events UNION ALL TABLE tailrace_queued),
 		tailrace_unmarked AS (
 			UPDATE %[5]s AS tailrace_row SET %[6]s
-			FROM (SELECT adopted_row FROM tailrace_events UNION ALL TABLE tailrace_queued) AS held (tailrace_key), %[7]s
+			FROM tailrace_held, %[7]s
 			WHERE %[8]s RETURNING (%[9]s) AS unsent)
-		SELECT count(*), count(*) FILTER (WHERE unsent IS NOT TRUE) FROM tailrace_unmarked`,
-		u.Schema, u.owned(), u.hasRow(), u.Name, u.Table, u.Unmark, u.keyOf("tailrace_key"), u.KeyMatch(), unsent), span.Lo, span.Hi).Scan(&given, &stillSent)
+		SELECT count(*), count(*) FILTER (WHERE unsent IS NOT TRUE), (SELECT count(*) FROM (SELECT DISTINCT keys.* FROM tailrace_held, %[7]s) wanted)
+		FROM tailrace_unmarked`,
+		u.Schema, u.owned(), u.hasRow(), u.Name, u.Table, u.Unmark, u.keyOf("tailrace_key"), u.KeyMatch(), unsent), span.Lo, span.Hi).Scan(&given, &stillSent, &wanted)
 	if stillSent > 0 {
 		return 0, mistake("%q does not make a row unsent: say what does with --unmark", u.Unmark)
+	}
+	if given < wanted { // a row was deleted after the statement's snapshot, so its event must stay
+		return 0, waitingFor("the forwarder to send the events that have no row to go back to")
 	}
 	return given, blame("--unmark", err)
 }

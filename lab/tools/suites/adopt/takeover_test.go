@@ -289,3 +289,31 @@ func TestWatermillsRelayGetsNothingAndThenGoesOnFromTheUndo(t *testing.T) {
 	}
 	awaitRelayed(3, 4)
 }
+
+func TestUndoKeepsAnEventWhoseRowIsDeletedMeanwhile(t *testing.T) {
+	r := newRig(t, springTable).withKafka("orders")
+	r.adopt("outbox", admin.Mapping{})
+	r.exec(springRows, "a", 1, 2)
+	pause, cleaner := r.begin(sql.LevelDefault), r.begin(sql.LevelDefault)
+	awaitBlockedBy := func(tx *sql.Tx) {
+		var pid int
+		require.NoError(t, tx.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
+		testenv.Until(t, r.db, `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid)
+	}
+	testenv.Exec(t, pause, `SELECT FROM tailrace.adoptions FOR UPDATE`)
+	done := make(chan error, 1)
+	go func() {
+		_, err := r.Unadopt(r.ctx, "outbox", options(admin.Mapping{}))
+		done <- err
+	}()
+	awaitBlockedBy(pause)
+	testenv.Exec(t, cleaner, `DELETE FROM outbox WHERE status = 'PUBLISHED' AND id = 1`)
+	require.NoError(t, pause.Rollback())
+	awaitBlockedBy(cleaner)
+	require.NoError(t, cleaner.Commit())
+
+	r.serve()
+	require.NoError(t, <-done)
+	require.Equal(t, r.upTo(2), r.column(`SELECT convert_from(payload, 'UTF8')::json ->> 'n' FROM tailrace.outbox_history
+		UNION SELECT payload ->> 'n' FROM outbox WHERE status = 'INIT' ORDER BY 1`))
+}
