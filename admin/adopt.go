@@ -190,6 +190,9 @@ func (a *Admin) Unadopt(ctx context.Context, table string, how AdoptOptions) (re
 	result = Adoption{DryRun: true, Table: cmp.Or(adopted.Table, adopted.AdoptedAs), Layout: adopted.Mapping.Layout, Undo: true, WasAdopted: true}
 	var undo *store.Undo
 	if t != nil {
+		if adopted.Mapping.Offsets != "" && !adopted.HasTriggers { // they have no event, and the relay is put past them
+			return result, invalid("the trigger of table %s was dropped or disabled, and an undo would lose the rows that missed it: adopt it again first", t.Name)
+		}
 		if undo, err = a.store.Adoptions.Undo(*t, adopted, how.Mapping.Unmark); err != nil {
 			return result, err
 		}

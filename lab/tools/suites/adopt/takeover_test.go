@@ -317,3 +317,21 @@ func TestUndoKeepsAnEventWhoseRowIsDeletedMeanwhile(t *testing.T) {
 	require.Equal(t, r.upTo(2), r.column(`SELECT convert_from(payload, 'UTF8')::json ->> 'n' FROM tailrace.outbox_history
 		UNION SELECT payload ->> 'n' FROM outbox WHERE status = 'INIT' ORDER BY 1`))
 }
+
+func TestUndoDoesNotMoveWatermillsRelayPastRowsThatMissedTheTrigger(t *testing.T) {
+	r := newRig(t)
+	publish, _ := r.watermillOutbox()
+	r.adopt("watermill_events", admin.Mapping{})
+	r.exec(`ALTER TABLE watermill_events DISABLE TRIGGER USER`)
+	publish(message.NewMessage("1", []byte(`{"n": 1}`)))
+	// An undo puts the relay at the oldest open transaction, which can be another test's.
+	testenv.Until(t, r.db, `SELECT transaction_id < pg_snapshot_xmin(pg_current_snapshot()) FROM watermill_events`)
+	const ahead = `SELECT count(*) FROM watermill_events, watermill_offsets_events
+		WHERE consumer_group <> 'tailrace-adopted' AND (transaction_id, "offset") > (last_processed_transaction_id, offset_acked)`
+
+	_, err := r.Unadopt(r.ctx, "watermill_events", options(admin.Mapping{}))
+	require.ErrorContains(t, err, "adopt it again", "the relay has %s rows to send", r.value(ahead))
+	r.adopt("watermill_events", admin.Mapping{})
+	r.undo("watermill_events")
+	require.Equal(t, "1", r.value(ahead))
+}
