@@ -107,6 +107,9 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 	if _, err := tx.ExecContext(ctx, fmt.Sprintf(`EXPLAIN UPDATE %s AS tailrace_row SET %s`, p.Table, p.Mark)); err != nil {
 		return blame("--mark", err)
 	}
+	if err := p.checkMarkSparesEvent(ctx, tx); err != nil {
+		return err
+	}
 	var marked []string
 	holds := []string{"(" + p.Unsent + ") IS NOT TRUE"}
 	for _, c := range p.table.Columns {
@@ -130,6 +133,33 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 		return mistake("a row that is marked with %q would still be unsent, or break a constraint: correct --mark", p.Mark)
 	}
 	return blame("--mark", err)
+}
+
+func (p *Plan) marks(c Column) bool {
+	return slices.ContainsFunc(p.Assignments, func(a Assignment) bool { return a.Column.Name == c.Name })
+}
+
+// checkMarkSparesEvent refuses a mark that changes what is sent: an event is made of the marked row.
+func (p *Plan) checkMarkSparesEvent(ctx context.Context, tx Tx) error {
+	var others []string
+	for _, c := range slices.DeleteFunc(slices.Clone(p.table.Columns), p.marks) {
+		others = append(others, c.Quoted())
+	}
+	for _, f := range [][2]string{
+		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
+		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", p.Headers},
+	} {
+		if !slices.ContainsFunc(p.columnsIn([]string{f[1]}), p.marks) {
+			continue
+		}
+		_, err := tx.ExecContext(ctx, fmt.Sprintf(`SELECT (%s) FROM (SELECT %s FROM %s) tailrace_row LIMIT 0`, f[1], strings.Join(others, ", "), p.Table))
+		if SQLState(err) == undefinedColumn {
+			return mistake("--mark sets a column that %s reads, so events would have the mark's value: leave that column out of --mark", f[0])
+		} else if err != nil {
+			return blame(f[0], err)
+		}
+	}
+	return nil
 }
 
 // try counts the unsent rows, and makes an event of one.

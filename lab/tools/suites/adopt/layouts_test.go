@@ -186,3 +186,16 @@ func TestAMappingThatCannotWorkIsRefusedBeforeAnythingChanges(t *testing.T) {
 	require.ErrorIs(t, err, admin.ErrNotFound)
 	require.Equal(t, "0", r.value(`SELECT count(*) FROM pg_proc WHERE proname LIKE 'tailrace\_%'`))
 }
+
+func TestAMarkThatWouldChangeTheEventIsRefused(t *testing.T) {
+	r := newRig(t, `CREATE TABLE mail (id serial PRIMARY KEY, body text, consent text, sent boolean NOT NULL DEFAULT false)`)
+	r.exec(`INSERT INTO mail (body) VALUES ('{"n": 1}')`)
+	mapping := admin.Mapping{Topic: "mail", Key: "consent || 'sent'", Payload: "body", Unsent: "NOT sent", Mark: "sent = true, body = '{}'"}
+	_, err := r.Adopt(r.ctx, "mail", options(mapping))
+	require.ErrorContains(t, err, "--mark sets a column that --payload reads",
+		"the events are %s", r.column(`SELECT convert_from(payload, 'UTF8') FROM tailrace.outbox_events`))
+
+	mapping.Mark = "sent = true"
+	r.adopt("mail", mapping)
+	require.Equal(t, r.upTo(1), r.steps())
+}
