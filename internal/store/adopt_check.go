@@ -110,7 +110,7 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 	if err := p.checkMarkSparesEvent(ctx, tx); err != nil {
 		return err
 	}
-	var marked []string
+	var marked, joint []string
 	holds := []string{"(" + p.Unsent + ") IS NOT TRUE"}
 	for _, c := range p.table.Columns {
 		value := c.Quoted()
@@ -122,6 +122,9 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 			for _, check := range c.Checks {
 				holds = append(holds, check+" IS NOT FALSE")
 			}
+			for _, check := range c.JointChecks { // a row of nulls may break one whatever the mark is
+				joint = append(joint, fmt.Sprintf(`((SELECT (%[1]s) IS FALSE FROM unsent) OR (SELECT (%[1]s) IS NOT FALSE FROM marked))`, check))
+			}
 		}
 		marked = append(marked, value+" AS "+c.Quoted())
 	}
@@ -129,6 +132,12 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 	err = tx.GetContext(ctx, &ok, fmt.Sprintf(`
 		SELECT %s FROM (SELECT %s FROM (SELECT) one LEFT JOIN (SELECT * FROM %s LIMIT 1) tailrace_row ON true) tailrace_row`,
 		strings.Join(holds, " AND "), strings.Join(marked, ", "), p.Table))
+	if err == nil && ok && len(joint) > 0 { // a sent row would have what the mark leaves out
+		err = tx.GetContext(ctx, &ok, fmt.Sprintf(`
+			WITH unsent AS (SELECT found.* FROM (SELECT) one LEFT JOIN (SELECT * FROM %s AS tailrace_row WHERE (%s) LIMIT 1) found ON true),
+			marked AS (SELECT %s FROM unsent AS tailrace_row)
+			SELECT %s`, p.Table, p.Unsent, strings.Join(marked, ", "), strings.Join(joint, " AND ")))
+	}
 	if err == nil && !ok {
 		return mistake("a row that is marked with %q would still be unsent, or break a constraint: correct --mark", p.Mark)
 	}

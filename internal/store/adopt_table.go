@@ -40,8 +40,8 @@ type Column struct {
 	// InKey is set for a column of the primary key, and Partitions for one of a partition key.
 	InKey      bool
 	Partitions bool
-	// Checks are the constraints on this column alone.
-	Checks []string
+	// Checks are the constraints on this column alone, and JointChecks those on it and others.
+	Checks, JointChecks []string
 }
 
 // Quoted is the column's name in SQL.
@@ -140,7 +140,9 @@ func describeTable(oid int64) Query {
 					SELECT FROM pg_partition_tree(c.oid) p JOIN pg_attribute k ON k.attrelid = p.relid AND k.attname = a.attname
 					JOIN pg_depend d ON (d.classid, d.objid, d.objsubid) = ('pg_class'::regclass, p.relid::oid, k.attnum)
 						AND (d.refobjid, d.deptype) = (p.relid::oid, 'i')),
-				'checks', ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conkey = ARRAY[attnum]))
+				'checks', ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conkey = ARRAY[attnum]),
+				'jointchecks', ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'
+					AND attnum = ANY (conkey) AND cardinality(conkey) > 1 AND 0 < ALL (conkey)))
 				ORDER BY attnum)
 			FROM pg_attribute a JOIN pg_type t ON t.oid = atttypid WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped) AS columns
 		FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1::bigint::oid`, oid).by(byScan)

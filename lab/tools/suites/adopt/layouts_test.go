@@ -199,3 +199,19 @@ func TestAMarkThatWouldChangeTheEventIsRefused(t *testing.T) {
 	r.adopt("mail", mapping)
 	require.Equal(t, r.upTo(1), r.steps())
 }
+
+func TestAMarkThatBreaksACheckOfSeveralColumnsIsRefused(t *testing.T) {
+	for name, rows := range map[string]string{"no row": `SELECT`, "a sent row": `INSERT INTO outbox (status, sent_at) VALUES ('PUBLISHED', now())`} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, springTable, `ALTER TABLE outbox ADD sent_at timestamptz, ADD CHECK ((status = 'PUBLISHED') = (sent_at IS NOT NULL)),
+				ADD CHECK (status IS NOT NULL AND id IS NOT NULL)`, rows)
+			_, err := r.Adopt(r.ctx, "outbox", options(admin.Mapping{}))
+			r.exec(springRows, "a", 1, 1)
+			require.ErrorContains(t, err, "break a constraint")
+
+			r.adopt("outbox", admin.Mapping{Mark: "status = 'PUBLISHED', sent_at = now()"})
+			r.exec(springRows, "a", 2, 2)
+			require.Equal(t, r.upTo(2), r.steps())
+		})
+	}
+}
