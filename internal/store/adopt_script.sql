@@ -274,6 +274,14 @@ END {{.Tag}};
 -- the table's writers wait from its last statement until the commit.
 -- A running forwarder, or "tailrace adopt", then takes over the unsent rows.
 
+DO {{.Tag}}
+BEGIN
+  IF EXISTS (SELECT FROM {{.Schema}}.adoptions a WHERE name = '{{.Name}}' AND mapping <> {{literal .JSON}} AND {{.Schema}}.has_triggers(a)) THEN
+    RAISE object_not_in_prerequisite_state USING MESSAGE =
+      'tailrace: the table is adopted with other flags: run "tailrace adopt" on it with --undo first';
+  END IF;
+END {{.Tag}};
+
 {{template "event" .}}
 {{if .Mark}}
 {{template "unsent" .}}

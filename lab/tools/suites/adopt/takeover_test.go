@@ -335,3 +335,16 @@ func TestUndoDoesNotMoveWatermillsRelayPastRowsThatMissedTheTrigger(t *testing.T
 	r.undo("watermill_events")
 	require.Equal(t, "1", r.value(ahead))
 }
+
+func TestASecondRunWithOtherFlagsChangesNothing(t *testing.T) {
+	r := newRig(t, springTable)
+	late := options(admin.Mapping{Topic: "other"})
+	late.Review = func(admin.Adoption) bool { // while it waits for its answer
+		r.adopt("outbox", admin.Mapping{})
+		return true
+	}
+	_, err := r.Adopt(r.ctx, "outbox", late)
+	r.exec(springRows, "a", 1, 1)
+	require.Equal(t, "orders", r.value(`SELECT topic FROM tailrace.outbox_events`))
+	require.ErrorContains(t, err, "adopted with other flags")
+}
