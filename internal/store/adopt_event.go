@@ -39,6 +39,12 @@ func (p *Plan) MarkNeedsPrivileges() bool {
 	return strings.Contains(strings.Join(p.markExpressions(), " "), ".")
 }
 
+// MarksLate is true if a row could be refused for its mark alone. Rows are then marked after
+// their insert, where that cannot fail the writer.
+func (p *Plan) MarksLate() bool {
+	return slices.ContainsFunc(p.Assignments, func(a Assignment) bool { return a.Column.InPolicy || len(a.Column.JointChecks) > 0 })
+}
+
 func (p *Plan) columnsIn(expressions []string) []Column {
 	all := strings.ToLower(strings.ReplaceAll(strings.Join(expressions, " "), `""`, `"`))
 	return slices.DeleteFunc(slices.Clone(p.table.Columns), func(c Column) bool { return !strings.Contains(all, strings.ToLower(c.Name)) })

@@ -68,6 +68,9 @@ BEGIN
     DECLARE{{template "variables" .MarkColumns}}
     BEGIN
       tailrace_unsent := ({{.Unsent}}) IS TRUE;
+{{- if .MarksLate}}
+      PERFORM pg_catalog.set_config('tailrace.{{.Name}}_late', 'on', true); -- a check or a policy may refuse the marked row
+{{- end}}
       -- Without the trigger that makes its event, a marked row would be lost.
       IF tailrace_unsent AND pg_catalog.current_setting('tailrace.{{.Name}}_late', true) IS DISTINCT FROM 'on'
         AND EXISTS (SELECT FROM pg_catalog.pg_trigger WHERE tgrelid = TG_RELID AND tgname = '{{.Name}}_insert' AND tgenabled IN ('O', 'A'))

@@ -42,6 +42,8 @@ type Column struct {
 	Partitions bool
 	// Checks are the constraints on this column alone, and JointChecks those on it and others.
 	Checks, JointChecks []string
+	// InPolicy is set if a policy of row security reads it.
+	InPolicy bool
 }
 
 // Quoted is the column's name in SQL.
@@ -140,6 +142,8 @@ func describeTable(oid int64) Query {
 					SELECT FROM pg_partition_tree(c.oid) p JOIN pg_attribute k ON k.attrelid = p.relid AND k.attname = a.attname
 					JOIN pg_depend d ON (d.classid, d.objid, d.objsubid) = ('pg_class'::regclass, p.relid::oid, k.attnum)
 						AND (d.refobjid, d.deptype) = (p.relid::oid, 'i')),
+				'inpolicy', EXISTS (SELECT FROM pg_depend d WHERE d.classid = 'pg_policy'::regclass
+					AND (d.refclassid, d.refobjid, d.refobjsubid) = ('pg_class'::regclass, c.oid, a.attnum)),
 				'checks', ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c' AND conkey = ARRAY[attnum]),
 				'jointchecks', ARRAY(SELECT pg_get_expr(conbin, conrelid) FROM pg_constraint WHERE conrelid = c.oid AND contype = 'c'
 					AND attnum = ANY (conkey) AND cardinality(conkey) > 1 AND 0 < ALL (conkey)))

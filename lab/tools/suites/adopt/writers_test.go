@@ -135,3 +135,26 @@ func TestATransactionThatAlsoPublishesKeepsItsOrderAndItsFailedRow(t *testing.T)
 	require.Equal(t, r.upTo(4), r.steps())
 	require.Equal(t, []string{"3"}, r.column(`SELECT convert_from(payload, 'UTF8')::json ->> 'n' FROM tailrace.events WHERE status = 'FAILED'`))
 }
+
+func TestAWriterIsNotFailedByARuleThatOnlyItsMarkedRowBreaks(t *testing.T) {
+	for name, c := range map[string]struct{ rule, left string }{
+		"a check":  {`ALTER TABLE outbox ADD CHECK (published_at >= created_at)`, "1"},
+		"a policy": {`ALTER TABLE outbox ENABLE ROW LEVEL SECURITY; CREATE POLICY fresh ON outbox FOR INSERT WITH CHECK (status = 'INIT')`, "0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t, springTable, c.rule)
+			role := "writer_" + r.value(`SELECT current_database()`)
+			r.exec(`CREATE ROLE ` + role + `; GRANT INSERT ON outbox TO ` + role + `; GRANT USAGE ON outbox_id_seq TO ` + role)
+			r.adopt("outbox", admin.Mapping{})
+
+			tx := r.begin(sql.LevelDefault)
+			testenv.Exec(t, tx, `SET LOCAL ROLE `+role)
+			testenv.Exec(t, tx, springRows, "a", 1, 1)
+			// A writer reads its own clock after its transaction has begun.
+			testenv.Exec(t, tx, `INSERT INTO outbox (aggregate_type, payload, created_at) VALUES ('orders', '{"n": 2}', now() + interval '1 ms')`)
+			require.NoError(t, tx.Commit())
+			require.Equal(t, r.upTo(2), r.steps())
+			require.Equal(t, c.left, r.value(`SELECT count(*) FROM outbox WHERE status = 'INIT'`), "rows for the old relay")
+		})
+	}
+}
