@@ -193,6 +193,32 @@ BEGIN
 END {{.Tag}};
 {{- end}}
 
+{{- /* "list", any further conditions and "batches" make one statement, which lists unsent rows. */ -}}
+{{define "list"}}
+      INSERT INTO {{.Schema}}.adoption_batches
+      SELECT '{{.Name}}', -1 - (count(*) OVER () - (n - 1) / {{.Batch}}) * {{.Batch}}, keys
+      FROM (SELECT min(n) AS n, jsonb_agg(key ORDER BY n) AS keys FROM (
+        SELECT row_number() OVER (ORDER BY {{.Order}}) AS n, {{.RowKey}} AS key FROM {{.Table}} AS tailrace_row
+        WHERE ({{.Unsent}}){{if not .Mark}} AND NOT EXISTS (
+          SELECT FROM (SELECT adopted_row AS tailrace_key FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}') queued
+          WHERE tailrace_key = {{.RowKey}}){{end}}
+{{- end}}
+
+{{define "batches"}}) unsent
+      GROUP BY (n - 1) / {{.Batch}}) batches;
+{{- end}}
+
+{{define "earlier"}}
+        -- Its backlog sorts before the rows that it has queued. If those are deleted, the transactions' ages have to tell.
+        AND {{.RowKey}} IN (
+          WITH tailrace_queued AS (
+            SELECT adopted_row AS key, age(xmin) FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}' AND position < tailrace_batch.position),
+          tailrace_rows AS MATERIALIZED (
+            SELECT row_number() OVER (ORDER BY {{.Order}}) AS n, {{.RowKey}} AS key, age(xmin) FROM {{.Table}} AS tailrace_row)
+          SELECT key FROM tailrace_rows WHERE n <= coalesce((SELECT min(n) - 1 FROM tailrace_rows JOIN tailrace_queued USING (key)),
+            (SELECT max(n) FROM tailrace_rows WHERE age > (SELECT min(age) FROM tailrace_queued))))
+{{- end}}
+
 {{define "step" -}}
 -- One batch of the takeover. It returns what it waits for, or null.
 CREATE OR REPLACE FUNCTION {{.Function}}_step(tailrace_adoption {{.Schema}}.adoptions) RETURNS text
@@ -202,21 +228,31 @@ AS {{.Tag}}
 DECLARE
   tailrace_batch   {{.Schema}}.adoption_batches;
   tailrace_waiting text;
+  tailrace_shift   bigint;
 BEGIN
   CASE tailrace_adoption.state
   WHEN 'listing' THEN
-    DELETE FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}';
+    IF NOT {{.Schema}}.has_triggers(tailrace_adoption) THEN -- rows that miss them would pass for the backlog
+      RETURN 'its triggers, which were dropped or disabled: adopt the table again';
+    END IF;
+    DELETE FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}' AND position > 0 RETURNING * INTO tailrace_batch;
 {{- if .HasBacklog}}
-    INSERT INTO {{.Schema}}.adoption_batches
-    SELECT '{{.Name}}', (SELECT least(min(position), 0) - 1 FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}')
-      - (count(*) OVER () - (n - 1) / {{.Batch}}) * {{.Batch}}, keys
-    FROM (
-      SELECT min(n) AS n, jsonb_agg(key ORDER BY n) AS keys FROM (
-        SELECT row_number() OVER (ORDER BY {{.Order}}) AS n, {{.RowKey}} AS key FROM {{.Table}} AS tailrace_row
-        WHERE ({{.Unsent}}){{if not .Mark}} AND NOT EXISTS (
-          SELECT FROM (SELECT adopted_row AS tailrace_key FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}') queued
-          WHERE tailrace_key = {{.RowKey}}){{end}}) unsent
-      GROUP BY (n - 1) / {{.Batch}}) batches;
+    IF NOT FOUND THEN
+      {{- template "list" .}}{{template "batches" .}}
+    ELSE -- The table is adopted again. Rows that missed the triggers go behind what the last takeover has left.
+      PERFORM set_config('enable_nestloop', 'off', true);
+      IF tailrace_batch.keys = '"listing"' THEN
+        {{- template "list" .}}{{template "earlier" .}}{{template "batches" .}}
+      END IF;
+      tailrace_shift := tailrace_batch.position + 4294967296 - least(0,
+        (SELECT min(position) FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}'),
+        (SELECT min(position) FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}'));
+      UPDATE {{.Schema}}.adoption_queue SET position = position - tailrace_shift WHERE adoption = '{{.Name}}' AND position < tailrace_batch.position;
+      UPDATE {{.Schema}}.adoption_batches SET position = position - tailrace_shift WHERE adoption = '{{.Name}}';
+      {{- template "list" .}} AND NOT EXISTS (
+          SELECT FROM (SELECT jsonb_array_elements(keys) AS tailrace_key FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}') listed
+          WHERE tailrace_key = {{.RowKey}}){{template "batches" .}}
+    END IF;
 {{- end}}
     UPDATE {{.Schema}}.adoptions SET state = 'taking', released_to = NULL, backlog = (
       SELECT coalesce(sum(jsonb_array_length(keys)), 0) FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}') WHERE name = '{{.Name}}';
@@ -335,6 +371,9 @@ BEGIN
     RAISE lock_not_available USING MESSAGE = format('tailrace: cannot adopt the table beside %s: try again', waiting);
   END IF;
   PERFORM {{.Function}}_triggers(target, 'queue');
+  -- A batch with a positive position holds no keys. It marks where an earlier adoption's queue ends, and has that one's state.
+  INSERT INTO {{.Schema}}.adoption_batches SELECT name, nextval({{literal (print .Schema ".outbox_seq")}}), to_jsonb(state) FROM {{.Schema}}.adoptions
+  WHERE name = '{{.Name}}' AND NOT EXISTS (SELECT FROM {{.Schema}}.adoption_batches WHERE adoption = name AND position > 0);
   INSERT INTO {{.Schema}}.adoptions (name, relation, table_name, source, mapping, state, slots, slots_lsn)
   VALUES ('{{.Name}}', target, {{literal .Table}}, {{.Source}},
     {{literal .JSON}}, 'listing', {{literal .SlotArray}}, pg_current_wal_insert_lsn())

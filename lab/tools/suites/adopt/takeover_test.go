@@ -348,3 +348,36 @@ func TestASecondRunWithOtherFlagsChangesNothing(t *testing.T) {
 	require.Equal(t, "orders", r.value(`SELECT topic FROM tailrace.outbox_events`))
 	require.ErrorContains(t, err, "adopted with other flags")
 }
+
+func TestRowsThatMissedATriggerInATakeoverKeepTheirPlace(t *testing.T) {
+	const goOn = `SELECT tailrace.continue_adoption(name) FROM tailrace.adoptions`
+	for _, mark := range []string{"", "delete"} {
+		// The takeover does some batches before the triggers are lost, and some after that.
+		for _, batches := range [][2]int{{0, 0}, {0, 5}, {1, 0}, {2, 0}, {4, 0}} {
+			t.Run(fmt.Sprint(mark, batches), func(t *testing.T) {
+				r := newRig(t, springTable)
+				r.exec(springRows, "a", 1, 2001)
+				how := options(admin.Mapping{Mark: mark})
+				how.DryRun = true
+				preview, err := r.Adopt(r.ctx, "outbox", how)
+				require.NoError(t, err)
+				r.exec(preview.SQL)
+				r.exec(springRows, "a", 2002, 2002)
+				for range batches[0] {
+					r.exec(goOn)
+				}
+				r.exec(`ALTER TABLE outbox DISABLE TRIGGER USER`)
+				r.exec(springRows, "a", 2003, 2004)
+				r.exec(`UPDATE outbox SET status = 'FAILED' WHERE id = 1 AND status = 'INIT'`) // the old relay has tried it
+				for range batches[1] {
+					r.exec(goOn)
+				}
+				r.install("outbox")
+				r.exec(springRows, "a", 2005, 2005)
+				r.adopt("outbox", admin.Mapping{})
+				steps := r.steps()
+				require.True(t, slices.Equal(r.upTo(2005), steps), "%d steps, which end with %s", len(steps), steps[max(len(steps)-6, 0):])
+			})
+		}
+	}
+}
