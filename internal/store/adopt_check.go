@@ -198,6 +198,19 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 	if _, err := tx.ExecContext(ctx, function); err != nil {
 		return err
 	}
+	if adopted != nil && p.Mark == "" && p.Unsent > 0 {
+		missed, err := p.render("missed")
+		if err != nil {
+			return err
+		}
+		if _, err := tx.ExecContext(ctx, `SET LOCAL enable_nestloop = off`); err != nil {
+			return err
+		}
+		from += missed
+		if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
+			return err
+		}
+	}
 	if from += " ORDER BY " + p.Order; p.Unsent == 0 {
 		from = `FROM ` + p.Table + ` AS tailrace_row`
 	}

@@ -219,6 +219,18 @@ END {{.Tag}};
             (SELECT max(n) FROM tailrace_rows WHERE age > (SELECT min(age) FROM tailrace_queued))))
 {{- end}}
 
+{{define "missed"}}{{if not .Mark}}
+        -- With no mark, only its event shows that a row has fired the trigger. Rows that are alike could share one, so they all go.
+        AND NOT EXISTS (SELECT FROM (
+          SELECT min(adopted_row::text)::jsonb AS tailrace_key FROM (
+            SELECT (e).adopted_row, (e).id, (e).topic, (e).aggregate_id, sha256((e).payload) AS digest
+            FROM (SELECT {{.Function}}_event(tailrace_row, false) AS e FROM {{.Table}} AS tailrace_row WHERE ({{.Unsent}}) OFFSET 0) made
+            UNION ALL SELECT NULL, id, topic, aggregate_id, sha256(payload) FROM {{.Schema}}.outbox_events WHERE source = {{.Source}}
+            UNION ALL SELECT NULL, id, topic, aggregate_id, sha256(payload) FROM {{.Schema}}.outbox_history WHERE source = {{.Source}}) alike
+          GROUP BY id, topic, aggregate_id, digest HAVING count(adopted_row) = 1 AND count(*) > 1) known
+          WHERE tailrace_key = {{.RowKey}})
+{{- end}}{{end}}
+
 {{define "step" -}}
 -- One batch of the takeover. It returns what it waits for, or null.
 CREATE OR REPLACE FUNCTION {{.Function}}_step(tailrace_adoption {{.Schema}}.adoptions) RETURNS text
@@ -251,7 +263,7 @@ BEGIN
       UPDATE {{.Schema}}.adoption_batches SET position = position - tailrace_shift WHERE adoption = '{{.Name}}';
       {{- template "list" .}} AND NOT EXISTS (
           SELECT FROM (SELECT jsonb_array_elements(keys) AS tailrace_key FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}') listed
-          WHERE tailrace_key = {{.RowKey}}){{template "batches" .}}
+          WHERE tailrace_key = {{.RowKey}}){{template "missed" .}}{{template "batches" .}}
     END IF;
 {{- end}}
     UPDATE {{.Schema}}.adoptions SET state = 'taking', released_to = NULL, backlog = (

@@ -381,3 +381,43 @@ func TestRowsThatMissedATriggerInATakeoverKeepTheirPlace(t *testing.T) {
 		}
 	}
 }
+
+func TestAnotherRunSendsOnlyTheWatermillRowsThatMissedTheTrigger(t *testing.T) {
+	r := newRig(t).withKafka("orders")
+	publish, _ := r.watermillOutbox()
+	step := func(id string, n int) { publish(message.NewMessage(id, fmt.Appendf(nil, `{"n": %d}`, n))) }
+	r.adopt("watermill_events", admin.Mapping{})
+	step("sent", 1)
+	stop := r.serve()
+	testenv.Until(t, r.db, `SELECT count(*) = 1 FROM tailrace.outbox_history`)
+	require.NoError(t, stop())
+	step("waiting", 2)
+	r.exec(`ALTER TABLE watermill_events DISABLE TRIGGER USER`)
+	step("missed", 3)
+	result := r.adopt("watermill_events", admin.Mapping{})
+	require.Equal(t, []string{"2", "3"}, r.steps())
+	require.EqualValues(t, 1, result.Unsent)
+
+	r.exec(`ALTER TABLE watermill_events DISABLE TRIGGER USER`)
+	step("sent", 4) // a known id does not make it a known row
+	r.adopt("watermill_events", admin.Mapping{})
+	require.Equal(t, []string{"2", "3", "4"}, r.steps())
+
+	r.exec(`ALTER TABLE watermill_events DISABLE TRIGGER USER`)
+	step("sent", 4) // nothing tells which of the two has the event
+	r.adopt("watermill_events", admin.Mapping{})
+	require.Equal(t, []string{"2", "3", "4", "4", "4"}, r.steps())
+}
+
+func TestAnotherRunSendsEachDebeziumRowOnceAndInOrder(t *testing.T) {
+	r := newRig(t, debeziumTable)
+	r.exec(debeziumRow, 1)
+	r.install("outboxevent")
+	for _, n := range []int{2, 4} { // in the takeover, and after it
+		r.exec(debeziumRow, n)
+		r.exec(`ALTER TABLE outboxevent DISABLE TRIGGER USER`)
+		r.exec(debeziumRow, n+1)
+		r.adopt("outboxevent", admin.Mapping{})
+		require.Equal(t, r.upTo(n+1), r.steps())
+	}
+}
