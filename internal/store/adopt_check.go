@@ -177,6 +177,10 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 		p.Unsent = adopted.Backlog
 		return nil
 	}
+	if adopted != nil && !p.HasBacklog() {
+		p.Warnings = append(p.Warnings, "rows that missed the trigger are not taken over, as nothing tells them from those that the old relay has sent: "+
+			"unless it was still running, delete them and insert them again")
+	}
 	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Mapping.Unsent)
 	if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
 		return blame("--unsent", err)

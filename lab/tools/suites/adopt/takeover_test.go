@@ -421,3 +421,24 @@ func TestAnotherRunSendsEachDebeziumRowOnceAndInOrder(t *testing.T) {
 		require.Equal(t, r.upTo(n+1), r.steps())
 	}
 }
+
+func TestAnotherRunSaysThatItCannotFindDebeziumRowsThatMissedTheTrigger(t *testing.T) {
+	t.Parallel() // on a server of its own: to make a slot waits for every open transaction
+	r := rigOn(t, testenv.Postgres(t, map[string]string{"wal_level": "logical"}).URL("postgres"), debeziumTable)
+	r.exec(`SELECT pg_create_logical_replication_slot('connector', 'pgoutput')`)
+	r.exec(debeziumRow, 1)
+	r.install("outboxevent")
+	r.exec(`SELECT pg_drop_replication_slot('connector')`)
+	require.Empty(t, r.adopt("outboxevent", admin.Mapping{}).Warnings)
+	r.exec(`ALTER TABLE outboxevent DISABLE TRIGGER USER`)
+	r.exec(debeziumRow, 2)
+
+	warnings := r.adopt("outboxevent", admin.Mapping{}).Warnings
+	r.exec(debeziumRow, 3)
+	require.Equal(t, []string{"3"}, r.steps())
+	require.Len(t, warnings, 1)
+	require.Contains(t, warnings[0], "are not taken over")
+
+	r.exec(`WITH missed AS (DELETE FROM outboxevent WHERE payload ->> 'n' = '2' RETURNING *) INSERT INTO outboxevent TABLE missed`)
+	require.Equal(t, []string{"3", "2"}, r.steps())
+}
