@@ -127,6 +127,10 @@ func (c *Client) byID(id schemaID) (sr.Schema, error) {
 	return found.Schema, err
 }
 
+func (c *Client) byReference(ctx context.Context, ref sr.SchemaReference) (sr.SubjectSchema, error) {
+	return c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), ref.Subject, ref.Version)
+}
+
 var errTooLarge = fmt.Errorf("the schema is over the limit of %d bytes or %d references", maxSchemaBytes, maxReferences)
 
 // failed makes an outage of every error but one that asking again cannot change.
@@ -173,7 +177,11 @@ func (g *gathering) gather(ctx context.Context, schema sr.Schema) (*Source, erro
 	for _, ref := range schema.References {
 		if _, seen := g.sources[ref]; !seen {
 			g.sources[ref] = nil
-			found, err := g.client.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), ref.Subject, ref.Version)
+			found, err := g.client.byReference(ctx, ref)
+			if isUnknown(err) {
+				time.Sleep(replicaLag)
+				found, err = g.client.byReference(ctx, ref)
+			}
 			if isUnknown(err) {
 				return nil, fmt.Errorf("it refers to version %d of subject %s, which the registry does not have", ref.Version, ref.Subject)
 			} else if err != nil {

@@ -8,7 +8,9 @@ import (
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -155,4 +157,22 @@ func TestNodeThatLagsDoesNotMakeAnIDUnknown(t *testing.T) {
 	})
 	_, err := read(f, avroKind[placed]("orders", "Placed", placedV1), record)
 	require.NoError(t, err)
+}
+
+func TestNodeThatLagsDoesNotMakeAReferenceUnknown(t *testing.T) {
+	t.Parallel()
+	f := newFake(t)
+	body := f.avroRecord("placed", placedV1, map[string]any{"id": "a", "cents": 1})[5:]
+	prefix := f.add("orders-value", sr.TypeAvro, `["shop.Placed"]`, sr.SchemaReference{Name: "shop.Placed", Subject: "placed", Version: 1})
+	var lagged atomic.Bool
+	f.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+		lags := strings.HasPrefix(r.URL.Path, "/subjects/placed/") && !lagged.Swap(true)
+		if lags {
+			answer(http.StatusNotFound, `{"error_code": 40402}`)(w, r)
+		}
+		return lags
+	})
+	_, err := read(f, avroKind[placed]("orders", "Placed", placedV1), slices.Concat(prefix, []byte{0}, body))
+	require.NoError(t, err)
+	require.True(t, lagged.Load())
 }
