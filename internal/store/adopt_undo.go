@@ -133,6 +133,23 @@ func (u *Undo) lockWriters(ctx context.Context, tx Tx, mode string) error {
 	return waitingFor(waiting)
 }
 
+// giveWay ends the attempt if a user of the table waits for one of its rows. To ask for the table
+// would then be a deadlock, which could fail that user. One who starts to wait later looks for a
+// deadlock after a second, when the request has been given up: so the lock that can take longer comes first.
+func (u *Undo) giveWay(ctx context.Context, tx Tx) error {
+	if _, err := tx.ExecContext(ctx, `LOCK TABLE `+u.Table+` IN SHARE UPDATE EXCLUSIVE MODE`); err != nil {
+		return err
+	}
+	var blocks bool
+	err := tx.GetContext(ctx, &blocks, `
+		SELECT EXISTS (SELECT FROM pg_locks WHERE granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid))
+			AND relation = ANY (ARRAY(SELECT relid FROM pg_partition_tree($1::text::regclass)) || $1::text::regclass))`, u.Table)
+	if err != nil || !blocks {
+		return err
+	}
+	return waitingFor("transactions that change the rows of " + u.Table)
+}
+
 func (u *Undo) giveAllBack(ctx context.Context, tx Tx, finalSeq int64) (given int64, err error) {
 	begin := fmt.Sprintf(`SET LOCAL lock_timeout = '3s'; SET LOCAL tailrace.adopting = on; SELECT FROM %s.adoptions WHERE name = '%s' FOR UPDATE;`, u.Schema, u.Name)
 	if u.Unmark != "" { // stop the forwarder's moves, which would deadlock with this, and have it forget what it has read
@@ -146,6 +163,9 @@ func (u *Undo) giveAllBack(ctx context.Context, tx Tx, finalSeq int64) (given in
 	}
 	for pass, span := range []Range{{-Unbounded, finalSeq}, {finalSeq + 1, Unbounded}, {finalSeq + 1, Unbounded}} {
 		if pass == 2 {
+			if err := u.giveWay(ctx, tx); err != nil {
+				return 0, err
+			}
 			if err := u.lockWriters(ctx, tx, "ACCESS EXCLUSIVE"); err != nil {
 				return 0, err
 			}

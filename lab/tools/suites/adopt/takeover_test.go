@@ -442,3 +442,38 @@ func TestAnotherRunSaysThatItCannotFindDebeziumRowsThatMissedTheTrigger(t *testi
 	r.exec(`WITH missed AS (DELETE FROM outboxevent WHERE payload ->> 'n' = '2' RETURNING *) INSERT INTO outboxevent TABLE missed`)
 	require.Equal(t, []string{"3", "2"}, r.steps())
 }
+
+func TestUndoGivesWayToAWriterThatWaitsForOneOfItsRows(t *testing.T) {
+	r := newRig(t, springTable)
+	r.adopt("outbox", admin.Mapping{})
+	r.exec(springRows, "a", 1, 1)
+	first, second := r.begin(sql.LevelDefault), r.begin(sql.LevelDefault)
+	awaitBlockedBy := func(tx *sql.Tx) {
+		var pid int
+		require.NoError(t, tx.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
+		testenv.Until(t, r.db, `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid)
+	}
+	testenv.Exec(t, first, `SELECT FROM tailrace.adoptions FOR UPDATE`)
+	undone, written := make(chan error, 1), make(chan error, 1)
+	go func() {
+		_, err := r.Unadopt(r.ctx, "outbox", options(admin.Mapping{}))
+		undone <- err
+	}()
+	awaitBlockedBy(first)
+	testenv.Exec(t, second, `LOCK TABLE outbox IN SHARE UPDATE EXCLUSIVE MODE`)
+	require.NoError(t, first.Rollback())
+	awaitBlockedBy(second) // it has the row, and is about to lock the table
+	go func() {
+		_, err := r.db.ExecContext(r.ctx, `UPDATE outbox SET event_type = 'Changed'`)
+		written <- err
+	}()
+	// The undo goes on when the writer is about to look for a deadlock, which it does once.
+	testenv.Exec(t, second, `DO $$ BEGIN
+		WHILE NOT EXISTS (SELECT FROM outbox WHERE event_type = 'Changed') AND NOT EXISTS (
+			SELECT FROM pg_locks JOIN pg_locks held USING (pid) WHERE held.relation = 'outbox'::regclass AND pg_locks.locktype = 'transactionid'
+				AND clock_timestamp() > pg_locks.waitstart + current_setting('deadlock_timeout')::interval - interval '90 ms')
+		LOOP PERFORM pg_sleep(0.005); END LOOP; END $$; ROLLBACK; BEGIN`)
+	require.NoError(t, <-written)
+	require.NoError(t, <-undone)
+	require.Equal(t, "Changed INIT", r.value(`SELECT event_type || ' ' || status FROM outbox`))
+}
