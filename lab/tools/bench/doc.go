@@ -33,5 +33,6 @@
 //     with a heap of 256 MB to 1 GB. For the drain it has poll.interval.ms=10, linger.ms=20
 //     and batch.size=524288, and for latency 1 and 0 ms. It first sends 150,000 events to warm
 //     up, and neither its start nor the move to history counts against it.
+//   - River runs a job for each event, with its defaults and again polling every 20 ms.
 //   - The bare INSERT goes through lib/pq, into a table with only a bigserial primary key.
 package main
