@@ -101,13 +101,20 @@ func (c *Client) makeRoom() {
 	delete(c.lookups, spare)
 }
 
-func (c *Client) fetch(id schemaID) (writer, error) {
-	schema, err := c.byID(id)
+// despiteLag asks a second time, after replicaLag, if the answer is "unknown".
+func despiteLag[T any](ask func() (T, error)) (T, error) {
+	answer, err := ask()
 	if isUnknown(err) {
 		time.Sleep(replicaLag)
-		if schema, err = c.byID(id); isUnknown(err) {
-			return writer{}, fmt.Errorf("the registry has no schema with the id %s: check that the producer uses the same registry", id)
-		}
+		return ask()
+	}
+	return answer, err
+}
+
+func (c *Client) fetch(id schemaID) (writer, error) {
+	schema, err := despiteLag(func() (sr.Schema, error) { return c.byID(id) })
+	if isUnknown(err) {
+		return writer{}, fmt.Errorf("the registry has no schema with the id %s: check that the producer uses the same registry", id)
 	}
 	if err != nil {
 		return writer{}, failed(err)
@@ -125,10 +132,6 @@ func (c *Client) byID(id schemaID) (sr.Schema, error) {
 	}
 	found, err := c.api.SchemaByGUID(context.Background(), id.guid)
 	return found.Schema, err
-}
-
-func (c *Client) byReference(ctx context.Context, ref sr.SchemaReference) (sr.SubjectSchema, error) {
-	return c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), ref.Subject, ref.Version)
 }
 
 var errTooLarge = fmt.Errorf("the schema is over the limit of %d bytes or %d references", maxSchemaBytes, maxReferences)
@@ -177,11 +180,9 @@ func (g *gathering) gather(ctx context.Context, schema sr.Schema) (*Source, erro
 	for _, ref := range schema.References {
 		if _, seen := g.sources[ref]; !seen {
 			g.sources[ref] = nil
-			found, err := g.client.byReference(ctx, ref)
-			if isUnknown(err) {
-				time.Sleep(replicaLag)
-				found, err = g.client.byReference(ctx, ref)
-			}
+			found, err := despiteLag(func() (sr.SubjectSchema, error) {
+				return g.client.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), ref.Subject, ref.Version)
+			})
 			if isUnknown(err) {
 				return nil, fmt.Errorf("it refers to version %d of subject %s, which the registry does not have", ref.Version, ref.Subject)
 			} else if err != nil {
