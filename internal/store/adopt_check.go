@@ -72,12 +72,10 @@ func (p *Plan) check(ctx context.Context, tx Tx) (err error) {
 		return mistake("--time-zone %q is no zone: give one such as UTC or Europe/Berlin", p.TimeZone)
 	}
 	types := map[string]string{}
-	for _, f := range [][2]string{
-		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
-		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", "(" + cmp.Or(p.Headers, "NULL") + ")::jsonb"},
-		{"--unsent", "(" + p.Unsent + ") IS TRUE"},
-		{"--order", "row_number() OVER (ORDER BY " + p.Order + ")"},
-	} {
+	for _, f := range append(p.eventFlags("("+cmp.Or(p.Headers, "NULL")+")::jsonb"),
+		[2]string{"--unsent", "(" + p.Unsent + ") IS TRUE"},
+		[2]string{"--order", "row_number() OVER (ORDER BY " + p.Order + ")"},
+	) {
 		var found string
 		err := tx.GetContext(ctx, &found, fmt.Sprintf(`SELECT pg_typeof((SELECT (%s) FROM %s AS tailrace_row LIMIT 0))::text`, cmp.Or(f[1], "NULL"), p.Table))
 		if err != nil {
@@ -144,6 +142,14 @@ func (p *Plan) checkMark(ctx context.Context, tx Tx) (err error) {
 	return blame("--mark", err)
 }
 
+// eventFlags pairs each flag that an event is made of with its expression, which for --headers is the one given.
+func (p *Plan) eventFlags(headers string) [][2]string {
+	return [][2]string{
+		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
+		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", headers},
+	}
+}
+
 func (p *Plan) marks(c Column) bool {
 	return slices.ContainsFunc(p.Assignments, func(a Assignment) bool { return a.Column.Name == c.Name })
 }
@@ -154,10 +160,7 @@ func (p *Plan) checkMarkSparesEvent(ctx context.Context, tx Tx) error {
 	for _, c := range slices.DeleteFunc(slices.Clone(p.table.Columns), p.marks) {
 		others = append(others, c.Quoted())
 	}
-	for _, f := range [][2]string{
-		{"--topic-sql", p.Topic}, {"--key", p.Key}, {"--aggregate-type", p.AggregateType}, {"--type", p.Type}, {"--id", p.ID},
-		{"--payload", p.Payload}, {"--time", p.Time}, {"--headers", p.Headers},
-	} {
+	for _, f := range p.eventFlags(p.Headers) {
 		if !slices.ContainsFunc(p.columnsIn([]string{f[1]}), p.marks) {
 			continue
 		}
