@@ -295,21 +295,16 @@ func TestUndoKeepsAnEventWhoseRowIsDeletedMeanwhile(t *testing.T) {
 	r.adopt("outbox", admin.Mapping{})
 	r.exec(springRows, "a", 1, 2)
 	pause, cleaner := r.begin(sql.LevelDefault), r.begin(sql.LevelDefault)
-	awaitBlockedBy := func(tx *sql.Tx) {
-		var pid int
-		require.NoError(t, tx.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
-		testenv.Until(t, r.db, `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid)
-	}
 	testenv.Exec(t, pause, `SELECT FROM tailrace.adoptions FOR UPDATE`)
 	done := make(chan error, 1)
 	go func() {
 		_, err := r.Unadopt(r.ctx, "outbox", options(admin.Mapping{}))
 		done <- err
 	}()
-	awaitBlockedBy(pause)
+	r.awaitBlockedBy(pause)
 	testenv.Exec(t, cleaner, `DELETE FROM outbox WHERE status = 'PUBLISHED' AND id = 1`)
 	require.NoError(t, pause.Rollback())
-	awaitBlockedBy(cleaner)
+	r.awaitBlockedBy(cleaner)
 	require.NoError(t, cleaner.Commit())
 
 	r.serve()
@@ -448,21 +443,16 @@ func TestUndoGivesWayToAWriterThatWaitsForOneOfItsRows(t *testing.T) {
 	r.adopt("outbox", admin.Mapping{})
 	r.exec(springRows, "a", 1, 1)
 	first, second := r.begin(sql.LevelDefault), r.begin(sql.LevelDefault)
-	awaitBlockedBy := func(tx *sql.Tx) {
-		var pid int
-		require.NoError(t, tx.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
-		testenv.Until(t, r.db, `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid)
-	}
 	testenv.Exec(t, first, `SELECT FROM tailrace.adoptions FOR UPDATE`)
 	undone, written := make(chan error, 1), make(chan error, 1)
 	go func() {
 		_, err := r.Unadopt(r.ctx, "outbox", options(admin.Mapping{}))
 		undone <- err
 	}()
-	awaitBlockedBy(first)
+	r.awaitBlockedBy(first)
 	testenv.Exec(t, second, `LOCK TABLE outbox IN SHARE UPDATE EXCLUSIVE MODE`)
 	require.NoError(t, first.Rollback())
-	awaitBlockedBy(second) // it has the row, and is about to lock the table
+	r.awaitBlockedBy(second) // it has the row, and is about to lock the table
 	go func() {
 		_, err := r.db.ExecContext(r.ctx, `UPDATE outbox SET event_type = 'Changed'`)
 		written <- err
