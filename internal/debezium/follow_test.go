@@ -10,6 +10,7 @@ import (
 	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/internal/debezium"
+	"github.com/tailrace-go/tailrace/internal/store"
 	"github.com/tailrace-go/tailrace/lab/sourcetest"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/migrations"
@@ -60,6 +61,23 @@ func (r rig) heartbeat() (position string) {
 func (r rig) confirm(position string) {
 	r.Helper()
 	testenv.Until(r, r.DB, `SELECT end_lsn >= $2 FROM pg_replication_slot_advance($1, $2)`, r.Config.Debezium.Slot, position)
+}
+
+// read makes a commit, then takes and confirms the slot's stream up to it.
+func (r rig) read() {
+	testenv.Exec(r, r.DB, store.ConnectorHeartbeat)
+	testenv.Exec(r, r.DB, `SELECT count(*) FROM pg_logical_slot_get_binary_changes($1, NULL, NULL,
+		'proto_version', '1', 'publication_names', 'debezium_tailrace')`, r.Config.Debezium.Slot)
+}
+
+// readPastTheLastLook leaves the slot with no reader, and with a start that a new slot could have.
+func (r rig) readPastTheLastLook() {
+	r.Helper()
+	testenv.Eventually(r, "the slot's start to move", func() bool {
+		testenv.Exec(r, r.DB, `CHECKPOINT`)
+		r.read()
+		return testenv.Value[bool](r, r.DB, `SELECT restart_lsn > seen_lsn FROM pg_replication_slots JOIN tailrace.debezium ON slot = slot_name`)
+	})
 }
 
 func (r rig) confirmUntilUnsent(n int) {
@@ -222,16 +240,51 @@ func TestFixingThePublicationDoesNotHideItsGap(t *testing.T) {
 
 func TestMakingTheSlotAgainDoesNotHideItsGap(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, testenv.DatabaseURL(t))
+	for name, around := range map[string]struct{ before, after func(rig) }{
+		"advanced": {func(rig) {}, func(r rig) { r.confirm(r.heartbeat()) }},
+		"read":     {func(rig) {}, rig.read},
+		"after its connector read on": {
+			func(r rig) { require.NoError(r, r.connect()); r.readPastTheLastLook() },
+			func(r rig) { r.confirm(r.heartbeat()) },
+		},
+		"read less than its connector had": {
+			func(r rig) {
+				testenv.Eventually(r, "the server to count what is read", func() bool {
+					r.read()
+					r.heartbeat()
+					return testenv.Value[bool](r, r.DB, `SELECT coalesce(seen_reads, 0) > 50 FROM tailrace.debezium`)
+				})
+			},
+			rig.read,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := onOwnServer(t, map[string]string{"fsync": "off"})
+			require.NoError(t, r.enable())
+			around.before(r)
+			r.Publish(r.DB, "a", 1, 10)
+			testenv.Exec(t, r.DB, `SELECT pg_drop_replication_slot(current_database())`)
+			testenv.Exec(t, r.DB, `SELECT pg_create_logical_replication_slot(current_database(), 'pgoutput')`)
+			around.after(r)
+			require.Error(t, r.connect())
+			r.Forward()
+			r.AwaitTrouble("was lost")
+			r.RequireDelivered()
+		})
+	}
+}
+
+func TestASlotThatItsConnectorMovedJustBeforeItLeftIsStillTheSame(t *testing.T) {
+	t.Parallel()
+	r := onOwnServer(t, map[string]string{"fsync": "off"})
 	require.NoError(t, r.enable())
-	r.Publish(r.DB, "a", 1, 10)
-	testenv.Exec(t, r.DB, `SELECT pg_drop_replication_slot(current_database())`)
-	testenv.Exec(t, r.DB, `SELECT pg_create_logical_replication_slot(current_database(), 'pgoutput')`)
-	r.confirm(r.heartbeat())
-	require.Error(t, r.connect())
+	for range 3 {
+		require.NoError(t, r.connect())
+		r.readPastTheLastLook()
+	}
 	r.Forward()
-	r.AwaitTrouble("was lost")
-	r.RequireDelivered()
+	r.AwaitTrouble("no connector reads slot")
 }
 
 func TestASlotThatMovesWhileNoForwarderRunsIsStillTheSame(t *testing.T) {

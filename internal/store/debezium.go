@@ -116,7 +116,7 @@ func (d *Debezium) Enable(ctx context.Context, slot, revision string, rewinds in
 			INSERT INTO {schema}.debezium (slot, publication, seen_slot, seen_lsn)
 			SELECT $1, revision, $1, pg_current_wal_insert_lsn() FROM {schema}.debezium_publication WHERE revision = $2
 			ON CONFLICT (only_row) DO UPDATE SET slot = excluded.slot, publication = excluded.publication, lost = false,
-				seen_slot = excluded.slot, seen_lsn = excluded.seen_lsn, seen_pid = NULL`, slot, revision)
+				seen_slot = excluded.slot, seen_lsn = excluded.seen_lsn, seen_pid = NULL, seen_reads = NULL`, slot, revision)
 		if err == nil && n == 0 {
 			return errors.New("the publication was changed meanwhile, so the slot's stream may lack events: try again")
 		}

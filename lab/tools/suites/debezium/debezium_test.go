@@ -56,6 +56,7 @@ func TestDebezium(t *testing.T) {
 	run("another connector's table is adopted and given back", adoptingAnotherConnectorsTable)
 	if !testing.Short() {
 		run("an operator resolves failures and sees outages", func(o *operator) { operatorResolvesFailures(o, server.Node(0)) })
+		run("a restarted task keeps its slot", restartedTaskKeepsItsSlot)
 		run("a killed worker loses nothing", killedWorkerLosesNothing)
 	}
 }

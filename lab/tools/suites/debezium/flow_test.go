@@ -7,12 +7,14 @@ import (
 	"encoding/json"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/config"
 	"github.com/tailrace-go/tailrace/handlers"
+	"github.com/tailrace-go/tailrace/internal/wait"
 	"github.com/tailrace-go/tailrace/lab/testenv"
 	"github.com/tailrace-go/tailrace/outbox"
 )
@@ -107,6 +109,31 @@ func killedWorkerLosesNothing(o *operator) {
 	require.NoError(o, o.connect.Start(o.Context()))
 	o.RequireDelivered()
 	requireAppliedOnce()
+}
+
+func restartedTaskKeepsItsSlot(o *operator) {
+	o.startConnector()
+	o.Config.Source = config.SourceDebezium
+	o.Forward()
+	stopWriting := o.Write()
+	// Each checkpoint lets the slot's start move on, to where a new slot's could be.
+	testenv.Background(o, func(ctx context.Context) error {
+		for wait.Sleep(ctx, 50*time.Millisecond) {
+			if _, err := o.DB.Exec(`CHECKPOINT`); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	for range 15 {
+		o.AwaitMoves()
+		_, err := o.connect.Call(o.Context(), http.MethodPost, o.connectorPath()+"/tasks/0/restart", nil)
+		require.NoError(o, err)
+	}
+	require.NoError(o, stopWriting())
+	o.RequireDelivered()
+	require.True(o, testenv.Value[bool](o, o.DB, `SELECT whole FROM tailrace.debezium_slot`))
+	require.Zero(o, testenv.Value[int](o, o.DB, `SELECT count(broker_offset) FROM tailrace.outbox_history`), "events that Tailrace sent itself")
 }
 
 // consume runs a handler that records each call. The check that it returns wants

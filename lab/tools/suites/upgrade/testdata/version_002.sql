@@ -13,14 +13,14 @@ CREATE SCHEMA tailrace;
 CREATE FUNCTION tailrace.admit_connector(connector_slot text) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET jit TO 'off'
     AS $$
 BEGIN
-  IF connector_slot IS NULL THEN
-    PERFORM "tailrace".note_slot();
-  ELSIF NOT EXISTS (SELECT FROM "tailrace".debezium_slot WHERE slot = connector_slot AND whole) THEN
+  IF connector_slot IS NOT NULL AND NOT EXISTS (SELECT FROM "tailrace".debezium_slot WHERE slot = connector_slot AND whole) THEN
     RAISE object_not_in_prerequisite_state USING MESSAGE = format(
       'tailrace: Debezium is not enabled on slot %s: run "tailrace debezium enable", then start the connector', connector_slot);
   END IF;
+  PERFORM "tailrace".note_slot(by_connector => true);
 END $$;
 CREATE FUNCTION tailrace.announce_route(handlers text[], route_topic text, route_type text) RETURNS boolean
     LANGUAGE plpgsql SECURITY DEFINER
@@ -248,7 +248,7 @@ BEGIN
 END $$;
 CREATE FUNCTION tailrace.default_service() RETURNS text
     LANGUAGE sql IMMUTABLE
-    RETURN 'postgres-a0a2c957'::text;
+    RETURN 'postgres-a90ee89b'::text;
 CREATE FUNCTION tailrace.drop_history(expired date) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -606,26 +606,32 @@ BEGIN
   in_use := FOUND OR pg_sequence_last_value('"tailrace".scheduled_seq') IS NOT NULL;
   due := coalesce(due, clock + horizon);
 END $$;
-CREATE FUNCTION tailrace.note_slot() RETURNS void
+CREATE FUNCTION tailrace.note_slot(by_connector boolean) RETURNS void
     LANGUAGE plpgsql
     SET search_path TO 'pg_catalog', 'pg_temp'
+    SET jit TO 'off'
     AS $$
 DECLARE
-  log_end pg_lsn;
+  noted "tailrace".debezium;
 BEGIN
-  PERFORM FROM "tailrace".debezium FOR UPDATE SKIP LOCKED;
-  IF FOUND THEN
-    log_end := pg_current_wal_insert_lsn(); -- before the look, or a slot made in between would pass
-    UPDATE "tailrace".debezium SET seen_slot = s.slot, seen_lsn = log_end, seen_pid = s.active_pid
-    FROM "tailrace".debezium_slot s WHERE s.whole;
+  SELECT * INTO noted FROM "tailrace".debezium FOR UPDATE SKIP LOCKED;
+  IF NOT FOUND THEN
+    RETURN;
   END IF;
+  -- Both come before the look, or a slot made in between would pass.
+  IF by_connector THEN
+    noted.seen_reads := (SELECT total_txns FROM pg_stat_replication_slots WHERE slot_name = noted.slot);
+  END IF;
+  noted.seen_lsn := pg_current_wal_insert_lsn();
+  UPDATE "tailrace".debezium SET seen_slot = s.slot, seen_lsn = noted.seen_lsn, seen_pid = s.active_pid, seen_reads = noted.seen_reads
+  FROM "tailrace".debezium_slot s WHERE s.whole;
 END $$;
 CREATE FUNCTION tailrace.note_slot_on_renewal() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 BEGIN
-  PERFORM "tailrace".note_slot();
+  PERFORM "tailrace".note_slot(by_connector => false);
   RETURN NULL;
 END $$;
 CREATE FUNCTION tailrace.outbox_view(OUT snapshot text, OUT last_seq bigint, OUT epoch text, OUT failed integer) RETURNS record
@@ -917,6 +923,17 @@ BEGIN
     SELECT hashtextextended(token::text || pg_relation_filepath(tableoid) || (date_part('epoch', pg_postmaster_start_time()) * 1e6)::bigint::text, 0)
     FROM "tailrace".era WHERE one);
 END $$;
+CREATE FUNCTION tailrace.slot_reads(slot text) RETURNS bigint
+    LANGUAGE plpgsql
+    SET search_path TO 'pg_catalog', 'pg_temp'
+    AS $$
+BEGIN
+  IF current_setting('server_version_num')::integer < 150000 THEN
+    PERFORM pg_sleep(0.5); -- the age that the statistics collector lets its figures reach
+  END IF;
+  PERFORM pg_stat_clear_snapshot();
+  RETURN (SELECT total_txns FROM pg_stat_replication_slots WHERE slot_name = slot);
+END $$;
 CREATE FUNCTION tailrace.store_scheduled(name text, due timestamp with time zone, delay bigint, id text, topic text, aggregate_type text, aggregate_id text, event_type text, source text, content_type text, correlation_id text, causation_id text, traceparent text, headers jsonb, payload bytea) RETURNS void
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'pg_catalog', 'pg_temp'
@@ -1040,6 +1057,7 @@ CREATE TABLE tailrace.debezium (
     seen_slot text,
     seen_lsn pg_lsn,
     seen_pid integer,
+    seen_reads bigint,
     CONSTRAINT debezium_only_row_check CHECK (only_row)
 );
 COMMENT ON TABLE tailrace.debezium IS 'Private to Tailrace: the slot that Debezium is enabled on.';
@@ -1056,7 +1074,7 @@ CREATE TABLE tailrace.outbox_events (
     aggregate_type text COLLATE pg_catalog."C",
     aggregate_id text COLLATE pg_catalog."C",
     event_type text COLLATE pg_catalog."C",
-    source text DEFAULT 'postgres-a0a2c957'::text NOT NULL,
+    source text DEFAULT 'postgres-a90ee89b'::text NOT NULL,
     content_type text,
     correlation_id text COLLATE pg_catalog."C",
     causation_id text COLLATE pg_catalog."C",
@@ -1079,9 +1097,14 @@ CREATE VIEW tailrace.debezium_slot AS
     COALESCE(s.active, false) AS active,
     s.confirmed_flush_lsn,
     s.restart_lsn,
-    ((NOT d.lost) AND COALESCE((s.wal_status <> 'lost'::text), false) AND (((d.seen_slot IS DISTINCT FROM d.slot) OR (s.restart_lsn < d.seen_lsn) OR (s.active_pid = d.seen_pid)) IS TRUE) AND (EXISTS ( SELECT
-           FROM tailrace.debezium_publication
-          WHERE (debezium_publication.revision = d.publication)))) AS whole,
+        CASE
+            WHEN (d.lost OR COALESCE((s.wal_status = 'lost'::text), true)) THEN false
+            WHEN (NOT (EXISTS ( SELECT
+               FROM tailrace.debezium_publication
+              WHERE (debezium_publication.revision = d.publication)))) THEN false
+            WHEN ((d.seen_slot IS DISTINCT FROM d.slot) OR (s.restart_lsn < d.seen_lsn) OR (s.active_pid = d.seen_pid)) THEN true
+            ELSE ((tailrace.slot_reads(d.slot) > d.seen_reads) IS TRUE)
+        END AS whole,
     s.active_pid
    FROM (tailrace.debezium d
      LEFT JOIN pg_replication_slots s ON (((s.slot_name = d.slot) AND (s.database = current_database()))));
@@ -1510,20 +1533,20 @@ CASE
     WHEN (pg_current_xact_id() IS NOT NULL) THEN nextval('tailrace.outbox_seq'::regclass)
     ELSE NULL::bigint
 END;
-INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (1, '2025-01-01 11:59:59.753701+00', 'on-call', 'postgres', 'pause', 'handler="voyages"', 'not wanted', 1, NULL);
-INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (2, '2025-01-01 11:59:59.969508+00', 'on-call', 'postgres', 'discard', 'key="discarded-event"', 'not wanted', 1, '{01a2ca6d-4654-7662-ad7e-a2e41e5c6469}');
-INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (3, '2025-01-01 11:59:59.978117+00', 'on-call', 'postgres', 'discard', 'key="discarded-message"', 'not wanted', 1, '{01a2ca6d-4654-7041-b1c1-fcdda57d072d}');
-INSERT INTO tailrace.change_parts VALUES ('c154b5df-77dd-4291-8ebf-85b113a8554a', 0, 1, '{"last": true, "action": "pause", "digest": "35fb72b91dc4a0db", "events": 0, "groups": [], "changed": 1, "matched": 1, "messages": 0, "handler_id": 658276456}');
-INSERT INTO tailrace.change_parts VALUES ('6afe6f10-3a01-4771-a957-23cb94faa1eb', 0, 2, '{"last": true, "action": "discard", "digest": "9b81f56002141848", "events": 1, "groups": [{"id": "043d5e071a", "count": 1, "error": "", "state": "failed", "topic": "steps", "last_at": "2026-12-31T04:48:08.878112Z", "pattern": "kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says \"The message is too large.\")", "first_at": "2026-12-31T04:48:08.878112Z"}], "changed": 1, "matched": 1, "messages": 0, "handler_id": 0}');
-INSERT INTO tailrace.change_parts VALUES ('366ea4bc-886f-4510-ae46-c9d96c9bd26f', 0, 3, '{"last": true, "action": "discard", "digest": "96e59a25547d616e", "events": 0, "groups": [{"id": "debdd6737a", "count": 1, "error": "", "state": "dead", "topic": "steps", "handler": "walker", "last_at": "2026-12-31T04:48:08.894514Z", "pattern": "permanent: no stock", "first_at": "2026-12-31T04:48:08.894514Z"}], "changed": 1, "matched": 1, "messages": 1, "handler_id": 1487936292}');
-INSERT INTO tailrace.era VALUES (true, '8a8f8341-40ee-4730-8a12-209be06072b9');
-INSERT INTO tailrace.handler_controls VALUES (658276456, '2025-01-01 11:59:59.753701+00', NULL, 'on-call', 'not wanted', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (1, '2025-01-01 11:59:59.766542+00', 'on-call', 'postgres', 'pause', 'handler="voyages"', 'not wanted', 1, NULL);
+INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (2, '2025-01-01 11:59:59.967029+00', 'on-call', 'postgres', 'discard', 'key="discarded-event"', 'not wanted', 1, '{01a2cb24-2083-7288-9a9c-387cb94d3214}');
+INSERT INTO tailrace.audit OVERRIDING SYSTEM VALUE VALUES (3, '2025-01-01 11:59:59.976183+00', 'on-call', 'postgres', 'discard', 'key="discarded-message"', 'not wanted', 1, '{01a2cb24-2082-7b94-a325-4e2cdaeb185f}');
+INSERT INTO tailrace.change_parts VALUES ('2d4ab6a6-925a-4d5c-acce-b00fc7a9c7c2', 0, 1, '{"last": true, "action": "pause", "digest": "18666daecb6ed89d", "events": 0, "groups": [], "changed": 1, "matched": 1, "messages": 0, "handler_id": 658276456}');
+INSERT INTO tailrace.change_parts VALUES ('b6ddbbd2-b83c-41af-8627-4c4915c527f7', 0, 2, '{"last": true, "action": "discard", "digest": "98d60c3821ec6692", "events": 1, "groups": [{"id": "043d5e071a", "count": 1, "error": "", "state": "failed", "topic": "steps", "last_at": "2026-12-31T08:07:52.269713Z", "pattern": "kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says \"The message is too large.\")", "first_at": "2026-12-31T08:07:52.269713Z"}], "changed": 1, "matched": 1, "messages": 0, "handler_id": 0}');
+INSERT INTO tailrace.change_parts VALUES ('213b5f41-115c-49be-9046-1415a25208c6', 0, 3, '{"last": true, "action": "discard", "digest": "1307e212fdc9b827", "events": 0, "groups": [{"id": "debdd6737a", "count": 1, "error": "", "state": "dead", "topic": "steps", "handler": "walker", "last_at": "2026-12-31T08:07:52.28636Z", "pattern": "permanent: no stock", "first_at": "2026-12-31T08:07:52.28636Z"}], "changed": 1, "matched": 1, "messages": 1, "handler_id": 1487936292}');
+INSERT INTO tailrace.era VALUES (true, '91f286c3-6818-4642-8deb-8f3d0d25d65b');
+INSERT INTO tailrace.handler_controls VALUES (658276456, '2025-01-01 11:59:59.766542+00', NULL, 'on-call', 'not wanted', NULL, NULL, NULL, NULL, NULL, NULL, NULL);
 INSERT INTO tailrace.handler_generations VALUES (658276456, 0, NULL);
 INSERT INTO tailrace.handler_generations VALUES (1487936292, 0, NULL);
-INSERT INTO tailrace.handler_instances VALUES (658276456, 658276456, 'vm pid 26746 (731536e4)', '2025-01-01 11:59:59.582561+00', '2025-01-01 11:59:59.643119+00', true, '{"idle": 0, "stuck": 0, "failed": 0, "applied": 0.3333333333333333, "slowest": 30, "own_broker": false, "partitions": 0, "rate_limit": 0, "unfinished": 0, "cap_waiters": 0}');
-INSERT INTO tailrace.handler_instances VALUES (1487936292, 1487936292, 'vm pid 26746 (f4a0071d)', '2025-01-01 11:59:59.786715+00', '2025-01-01 11:59:59.953279+00', true, '{"idle": 0, "stuck": 0, "failed": 1, "applied": 0.3333333333333333, "slowest": 30, "own_broker": false, "partitions": 1, "rate_limit": 0, "unfinished": 0, "cap_waiters": 0}');
+INSERT INTO tailrace.handler_instances VALUES (658276456, 658276456, 'vm pid 17730 (13385246)', '2025-01-01 11:59:59.537057+00', '2025-01-01 11:59:59.655155+00', true, '{"idle": 0, "stuck": 0, "failed": 0, "applied": 0.3333333333333333, "slowest": 30, "own_broker": false, "partitions": 1, "rate_limit": 0, "unfinished": 0, "cap_waiters": 0}');
+INSERT INTO tailrace.handler_instances VALUES (1487936292, 1487936292, 'vm pid 17730 (d2815cbb)', '2025-01-01 11:59:59.820068+00', '2025-01-01 11:59:59.953489+00', true, '{"idle": 0, "stuck": 0, "failed": 1, "applied": 0.3333333333333333, "slowest": 30, "own_broker": false, "partitions": 1, "rate_limit": 0, "unfinished": 0, "cap_waiters": 0}');
 INSERT INTO tailrace.handler_names VALUES ('voyages', 658276456, '{voyages}');
-INSERT INTO tailrace.handler_names VALUES ('walker', 1487936292, '{postgres-a0a2c957}');
+INSERT INTO tailrace.handler_names VALUES ('walker', 1487936292, '{postgres-a90ee89b}');
 INSERT INTO tailrace.handler_names VALUES ('billing', 211142636, '{tailrace.claim}');
 INSERT INTO tailrace.handler_routes VALUES (658276456, 'voyages', 'Departed', 658276456, 'current', 1);
 INSERT INTO tailrace.handler_routes VALUES (658276456, 'voyages', 'Docked', 658276456, 'current', 1);
@@ -1532,48 +1555,48 @@ INSERT INTO tailrace.handler_routes VALUES (1487936292, 'steps', 'Step', 1487936
 INSERT INTO tailrace.handler_topics VALUES (658276456, 'voyages', '{Departed,Docked}', NULL, NULL, false);
 INSERT INTO tailrace.handler_topics VALUES (658276456, 'voyages.voyages.deadlines', '{overdue}', NULL, NULL, false);
 INSERT INTO tailrace.handler_topics VALUES (1487936292, 'steps', '{Step}', NULL, NULL, false);
-INSERT INTO tailrace.handlers VALUES (658276456, 'voyages', 'voyages.voyages', '2025-01-01 11:59:59.551931+00', NULL, '1968-01-03 07:11:50.973013+00');
-INSERT INTO tailrace.handlers VALUES (1487936292, 'walker', 'postgres-a0a2c957.walker', '2025-01-01 11:59:59.76199+00', NULL, '1968-01-03 07:11:50.973013+00');
-INSERT INTO tailrace.handlers VALUES (211142636, 'billing', NULL, '2025-01-01 11:59:59.98462+00', NULL, NULL);
+INSERT INTO tailrace.handlers VALUES (658276456, 'voyages', 'voyages.voyages', '2025-01-01 11:59:59.51637+00', NULL, '1968-01-03 03:52:07.579177+00');
+INSERT INTO tailrace.handlers VALUES (1487936292, 'walker', 'postgres-a90ee89b.walker', '2025-01-01 11:59:59.772909+00', NULL, '1968-01-03 03:52:07.579177+00');
+INSERT INTO tailrace.handlers VALUES (211142636, 'billing', NULL, '2025-01-01 11:59:59.983702+00', NULL, NULL);
 INSERT INTO tailrace.housekeeping VALUES (true, NULL, NULL, false, NULL, NULL);
-INSERT INTO tailrace.inbox VALUES (658276456, '2025-01-01 11:59:59.623342+00', '01a2ca6d-4577-7140-bb36-d48325c2bb1c', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'voyages', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'ship', 'ferry', NULL, 2827276345592826363, 'Departed');
-INSERT INTO tailrace.inbox VALUES (211142636, '2025-01-01 11:59:59.98462+00', 'm-1', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
-INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.854584+00', '01a2ca6d-4651-7871-af90-b1d10ecb93ac', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'steps', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'walk', 'applied', NULL, -5235049403163067587, 'Step');
-INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2ca6d-4655-7b24-97c8-3847bbb6f482', 'dead', 2, -7604657208843095581, '2025-01-01 11:59:59.874697+00', NULL, 1, NULL, NULL, '[{"at": "2026-12-31T04:48:08.901650351Z", "error": "permanent: no stock"}]', 'steps', 0, 2, '\x64656164', '\x30316132636136642d343635352d376232342d393763382d333834376262623666343832', '{"name": "Step", "ce_id": "01a2ca6d-4655-7b24-97c8-3847bbb6f482", "ce_time": "2026-12-31T04:48:08.789963Z", "ce_type": "Step", "ce_source": "postgres-a0a2c957", "ce_sequence": "00000000000000000007", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2ca6d-4655-7b24-97c8-3847bbb6f482", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049691090245317, 'Step');
-INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2ca6d-4656-70f8-b656-e8d44c89609f', 'parked', 3, -7604657208843095581, '2025-01-01 11:59:59.881415+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 3, '\x64656164', '\x30316132636136642d343635362d373066382d623635362d653864343463383936303966', '{"name": "Step", "ce_id": "01a2ca6d-4656-70f8-b656-e8d44c89609f", "ce_time": "2026-12-31T04:48:08.790361Z", "ce_type": "Step", "ce_source": "postgres-a0a2c957", "ce_sequence": "00000000000000000008", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2ca6d-4656-70f8-b656-e8d44c89609f", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a317d', NULL, NULL, NULL, NULL, false, -5235049349529954039, 'Step');
-INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2ca6d-4656-770e-a40b-ca9c4ee82bdc', 'parked', 4, 7948428965999733133, '2025-01-01 11:59:59.898002+00', '2025-01-01 12:59:59.898002+00', 1, NULL, NULL, '[{"at": "2026-12-31T04:48:08.924948523Z", "error": "the provider is down"}]', 'steps', 0, 4, '\x7061726b6564', '\x30316132636136642d343635362d373730652d613430622d636139633465653832626463', '{"name": "Step", "ce_id": "01a2ca6d-4656-770e-a40b-ca9c4ee82bdc", "ce_time": "2026-12-31T04:48:08.790688Z", "ce_type": "Step", "ce_source": "postgres-a0a2c957", "ce_sequence": "00000000000000000009", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2ca6d-4656-770e-a40b-ca9c4ee82bdc", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049624111777985, 'Step');
-INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2ca6d-4656-7bb4-96e2-047367970f02', 'parked', 5, 7948428965999733133, '2025-01-01 11:59:59.909519+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 5, '\x7061726b6564', '\x30316132636136642d343635362d376262342d393665322d303437333637393730663032', '{"name": "Step", "ce_id": "01a2ca6d-4656-7bb4-96e2-047367970f02", "ce_time": "2026-12-31T04:48:08.791502Z", "ce_type": "Step", "ce_source": "postgres-a0a2c957", "ce_sequence": "00000000000000000010", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2ca6d-4656-7bb4-96e2-047367970f02", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a317d', NULL, NULL, NULL, NULL, false, -5235048761126167721, 'Step');
-INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.978117+00', '01a2ca6d-4654-7041-b1c1-fcdda57d072d', 'discarded', 1, -1228822453256122433, '2025-01-01 11:59:59.867572+00', '2025-01-01 11:59:59.978117+00', 1, NULL, NULL, '[{"at": "2026-12-31T04:48:08.894514369Z", "error": "permanent: no stock"}]', 'steps', 0, 1, '\x6469736361726465642d6d657373616765', '\x30316132636136642d343635342d373034312d623163312d666364646135376430373264', '{"name": "Step", "ce_id": "01a2ca6d-4654-7041-b1c1-fcdda57d072d", "ce_time": "2026-12-31T04:48:08.788315Z", "ce_type": "Step", "ce_source": "postgres-a0a2c957", "ce_sequence": "00000000000000000003", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2ca6d-4654-7041-b1c1-fcdda57d072d", "ce_aggregatetype": "walk"}', '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049389597366293, 'Step');
-INSERT INTO tailrace.lease VALUES (true, 2, NULL, '2025-01-01 11:59:59.806213+00', NULL, '{"released_at": "2026-12-31T04:48:08.98521+00:00"}', 1, 12);
-INSERT INTO tailrace.migrations VALUES (1, '001_initial', false, '2025-01-01 11:59:59.304499+00');
-INSERT INTO tailrace.migrations VALUES (2, '002_second', false, '2025-01-01 11:59:59.304499+00');
-INSERT INTO tailrace.outbox_events VALUES (6, '2025-01-01 11:59:59.762661+00', '01a2ca6d-4655-73e2-a40d-efaf29c321d2', 'steps', 'walk', 'failed', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a317d', NULL, NULL);
-INSERT INTO tailrace.outbox_events VALUES (5, '2025-01-01 11:59:59.762178+00', '01a2ca6d-4654-7dc7-bf84-5ccab0b43520', 'steps', 'walk', 'failed', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', 1, NULL);
-INSERT INTO tailrace.outbox_events VALUES (11, '2025-01-01 11:59:59.981937+00', '01a2ca6d-4730-7a16-b690-fd189959c752', 'steps', 'walk', 'unsent', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a22756e73656e74222c224e223a307d', NULL, NULL);
-INSERT INTO tailrace.outbox_events VALUES (12, '2025-01-01 11:59:59.984244+00', '01a2ca6d-4733-7653-befe-942a261d0f24', 'steps', 'walk', 'unsent', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, '{"tenant": "t-1"}', '\x7b224e223a20312c20224b6579223a2022756e73656e74227d', NULL, NULL);
-INSERT INTO tailrace.outbox_failures VALUES (5, '2025-01-01 11:59:59.851125+00', 'steps', 'failed', 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says "The message is too large.")', NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (1, '2025-01-01 11:59:59.540636+00', '2025-01-01 11:59:59.65088+00', 0, 0, false, '01a2ca6d-4577-7140-bb36-d48325c2bb1c', 'voyages', 'ship', 'ferry', 'Departed', 'voyages', 'application/json', NULL, NULL, NULL, NULL, '\x7b2253686970223a226665727279222c22506f7274223a224b69656c227d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (2, '2025-01-01 11:59:59.75898+00', '2025-01-01 11:59:59.875987+00', 0, 0, false, '01a2ca6d-4651-7871-af90-b1d10ecb93ac', 'steps', 'walk', 'applied', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226170706c696564222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (3, '2025-01-01 11:59:59.761328+00', '2025-01-01 11:59:59.875987+00', 1, 0, false, '01a2ca6d-4654-7041-b1c1-fcdda57d072d', 'steps', 'walk', 'discarded-message', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (7, '2025-01-01 11:59:59.762976+00', '2025-01-01 11:59:59.875987+00', 2, 0, false, '01a2ca6d-4655-7b24-97c8-3847bbb6f482', 'steps', 'walk', 'dead', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (8, '2025-01-01 11:59:59.763374+00', '2025-01-01 11:59:59.875987+00', 3, 0, false, '01a2ca6d-4656-70f8-b656-e8d44c89609f', 'steps', 'walk', 'dead', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a317d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (9, '2025-01-01 11:59:59.763701+00', '2025-01-01 11:59:59.875987+00', 4, 0, false, '01a2ca6d-4656-770e-a40b-ca9c4ee82bdc', 'steps', 'walk', 'parked', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a307d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (10, '2025-01-01 11:59:59.764515+00', '2025-01-01 11:59:59.875987+00', 5, 0, false, '01a2ca6d-4656-7bb4-96e2-047367970f02', 'steps', 'walk', 'parked', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a317d', false, NULL);
-INSERT INTO tailrace.outbox_history_20250101 VALUES (4, '2025-01-01 11:59:59.761794+00', '2025-01-01 11:59:59.969508+00', NULL, NULL, true, '01a2ca6d-4654-7662-ad7e-a2e41e5c6469', 'steps', 'walk', 'discarded-event', 'Step', 'postgres-a0a2c957', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6576656e74222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', false, 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says "The message is too large.")');
-INSERT INTO tailrace.positions VALUES (658276456, 'voyages', 0, 'n8wjH8z96mgfM74gHOV6Sg', 0, 1, '2025-01-01 11:59:59.634246+00', 0, 0, 0);
-INSERT INTO tailrace.positions VALUES (1487936292, 'steps', 0, 'TLQsSN_OjGYq87svgnDbsg', 0, 6, '2025-01-01 11:59:59.953323+00', 0, 0, 0);
-INSERT INTO tailrace.producers VALUES ('kfake', 6227585252355483850, 45);
-INSERT INTO tailrace.retention VALUES ('history', 3153600000, '2025-01-01 11:59:59.784911+00');
-INSERT INTO tailrace.retention VALUES ('inbox', 3153600000, '2025-01-01 11:59:59.784911+00');
-INSERT INTO tailrace.sagas VALUES (658276456, '2025-01-01 11:59:59.623342+00', NULL, NULL, 'ferry', 'ship', NULL, '{"Ports":["Kiel"]}', '{"overdue": {"token": "LR6T6WVWAREC2HPTJI7CFJQCTG", "schedule": "tailrace/saga/658276456/overdue/e9087d0b20d80d3e12bc8530d883d7ad9c1eb3ebc5cb61824a2b460816503797"}}', '[{"at": "2026-12-31T04:48:08.656499+00:00", "id": "01a2ca6d-4577-7140-bb36-d48325c2bb1c", "type": "Departed", "topic": "voyages"}]', 1);
-INSERT INTO tailrace.scheduled_events VALUES ('2074-12-20 11:59:59.627498+00', 1, '2025-01-01 11:59:59.627498+00', 'dock', '01a2ca6d-45cd-7bfd-9f98-e2b742770ff9', 'voyages', 'ship', 'ferry', 'Docked', 'voyages', 'application/json', '01a2ca6d-4577-7140-bb36-d48325c2bb1c', '01a2ca6d-4577-7140-bb36-d48325c2bb1c', NULL, NULL, '\x7b2253686970223a226665727279222c22506f7274223a224f736c6f227d');
-INSERT INTO tailrace.scheduled_events VALUES ('2074-12-20 11:59:59.628628+00', 2, '2025-01-01 11:59:59.628628+00', 'tailrace/saga/658276456/overdue/e9087d0b20d80d3e12bc8530d883d7ad9c1eb3ebc5cb61824a2b460816503797', '01a2ca6d-45cf-76b6-86f5-2aff09e94d09', 'voyages.voyages.deadlines', NULL, 'ferry', 'overdue', 'voyages', 'application/json', '01a2ca6d-4577-7140-bb36-d48325c2bb1c', '01a2ca6d-4577-7140-bb36-d48325c2bb1c', NULL, NULL, '\x7b22746f6b656e223a224c5236543657565741524543324850544a493743464a51435447227d');
+INSERT INTO tailrace.inbox VALUES (658276456, '2025-01-01 11:59:59.599031+00', '01a2cb24-1f78-71b6-902c-5c7560e1c77f', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'voyages', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'ship', 'ferry', NULL, 2827276345592826363, 'Departed');
+INSERT INTO tailrace.inbox VALUES (211142636, '2025-01-01 11:59:59.983702+00', 'm-1', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL);
+INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.8541+00', '01a2cb24-207f-77be-9a67-e8040b489c3b', 'applied', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'steps', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'walk', 'applied', NULL, -5235049403163067587, 'Step');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2cb24-2083-7ef5-a0a3-5dc5cc7884aa', 'dead', 2, -7604657208843095581, '2025-01-01 11:59:59.878151+00', NULL, 1, NULL, NULL, '[{"at": "2026-12-31T08:07:52.298905663Z", "error": "permanent: no stock"}]', 'steps', 0, 2, '\x64656164', '\x30316132636232342d323038332d376566352d613061332d356463356363373838346161', '{"name": "Step", "ce_id": "01a2cb24-2083-7ef5-a0a3-5dc5cc7884aa", "ce_time": "2026-12-31T08:07:52.196126Z", "ce_type": "Step", "ce_source": "postgres-a90ee89b", "ce_sequence": "00000000000000000007", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2cb24-2083-7ef5-a0a3-5dc5cc7884aa", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049691090245317, 'Step');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2cb24-2084-7321-98aa-6ee18664d7f0', 'parked', 3, -7604657208843095581, '2025-01-01 11:59:59.885113+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 3, '\x64656164', '\x30316132636232342d323038342d373332312d393861612d366565313836363464376630', '{"name": "Step", "ce_id": "01a2cb24-2084-7321-98aa-6ee18664d7f0", "ce_time": "2026-12-31T08:07:52.196352Z", "ce_type": "Step", "ce_source": "postgres-a90ee89b", "ce_sequence": "00000000000000000008", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2cb24-2084-7321-98aa-6ee18664d7f0", "ce_aggregatetype": "walk"}', '\x7b224b6579223a2264656164222c224e223a317d', NULL, NULL, NULL, NULL, false, -5235049349529954039, 'Step');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2cb24-2084-7635-a43a-3831f96dc0d1', 'parked', 4, 7948428965999733133, '2025-01-01 11:59:59.894275+00', '2025-01-01 12:59:59.894275+00', 1, NULL, NULL, '[{"at": "2026-12-31T08:07:52.315067242Z", "error": "the provider is down"}]', 'steps', 0, 4, '\x7061726b6564', '\x30316132636232342d323038342d373633352d613433612d333833316639366463306431', '{"name": "Step", "ce_id": "01a2cb24-2084-7635-a43a-3831f96dc0d1", "ce_time": "2026-12-31T08:07:52.196540Z", "ce_type": "Step", "ce_source": "postgres-a90ee89b", "ce_sequence": "00000000000000000009", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2cb24-2084-7635-a43a-3831f96dc0d1", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049624111777985, 'Step');
+INSERT INTO tailrace.inbox VALUES (1487936292, NULL, '01a2cb24-2084-7941-a231-a90abad1cc03', 'parked', 5, 7948428965999733133, '2025-01-01 11:59:59.901781+00', NULL, 0, NULL, NULL, NULL, 'steps', 0, 5, '\x7061726b6564', '\x30316132636232342d323038342d373934312d613233312d613930616261643163633033', '{"name": "Step", "ce_id": "01a2cb24-2084-7941-a231-a90abad1cc03", "ce_time": "2026-12-31T08:07:52.196749Z", "ce_type": "Step", "ce_source": "postgres-a90ee89b", "ce_sequence": "00000000000000000010", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2cb24-2084-7941-a231-a90abad1cc03", "ce_aggregatetype": "walk"}', '\x7b224b6579223a227061726b6564222c224e223a317d', NULL, NULL, NULL, NULL, false, -5235048761126167721, 'Step');
+INSERT INTO tailrace.inbox VALUES (1487936292, '2025-01-01 11:59:59.976183+00', '01a2cb24-2082-7b94-a325-4e2cdaeb185f', 'discarded', 1, -1228822453256122433, '2025-01-01 11:59:59.866006+00', '2025-01-01 11:59:59.976183+00', 1, NULL, NULL, '[{"at": "2026-12-31T08:07:52.28636044Z", "error": "permanent: no stock"}]', 'steps', 0, 1, '\x6469736361726465642d6d657373616765', '\x30316132636232342d323038322d376239342d613332352d346532636461656231383566', '{"name": "Step", "ce_id": "01a2cb24-2082-7b94-a325-4e2cdaeb185f", "ce_time": "2026-12-31T08:07:52.195065Z", "ce_type": "Step", "ce_source": "postgres-a90ee89b", "ce_sequence": "00000000000000000003", "content-type": "application/json", "ce_specversion": "1.0", "correlation_id": "01a2cb24-2082-7b94-a325-4e2cdaeb185f", "ce_aggregatetype": "walk"}', '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', NULL, NULL, NULL, NULL, false, -5235049389597366293, 'Step');
+INSERT INTO tailrace.lease VALUES (true, 2, NULL, '2025-01-01 11:59:59.813821+00', NULL, '{"released_at": "2026-12-31T08:07:52.378101+00:00"}', 1, 12);
+INSERT INTO tailrace.migrations VALUES (1, '001_initial', false, '2025-01-01 11:59:59.240836+00');
+INSERT INTO tailrace.migrations VALUES (2, '002_second', false, '2025-01-01 11:59:59.240836+00');
+INSERT INTO tailrace.outbox_events VALUES (6, '2025-01-01 11:59:59.775084+00', '01a2cb24-2083-7bb2-9cc2-0540b958afe0', 'steps', 'walk', 'failed', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a317d', NULL, NULL);
+INSERT INTO tailrace.outbox_events VALUES (5, '2025-01-01 11:59:59.774884+00', '01a2cb24-2083-77b1-8e87-a3db00f254e7', 'steps', 'walk', 'failed', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226661696c6564222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', 1, NULL);
+INSERT INTO tailrace.outbox_events VALUES (11, '2025-01-01 11:59:59.980928+00', '01a2cb24-2151-7654-9887-caa1215d1999', 'steps', 'walk', 'unsent', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a22756e73656e74222c224e223a307d', NULL, NULL);
+INSERT INTO tailrace.outbox_events VALUES (12, '2025-01-01 11:59:59.98327+00', '01a2cb24-2154-7955-a3fc-3fe2c9b35f5e', 'steps', 'walk', 'unsent', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, '{"tenant": "t-1"}', '\x7b224e223a20312c20224b6579223a2022756e73656e74227d', NULL, NULL);
+INSERT INTO tailrace.outbox_failures VALUES (5, '2025-01-01 11:59:59.84889+00', 'steps', 'failed', 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says "The message is too large.")', NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (1, '2025-01-01 11:59:59.508645+00', '2025-01-01 11:59:59.621609+00', 0, 0, false, '01a2cb24-1f78-71b6-902c-5c7560e1c77f', 'voyages', 'ship', 'ferry', 'Departed', 'voyages', 'application/json', NULL, NULL, NULL, NULL, '\x7b2253686970223a226665727279222c22506f7274223a224b69656c227d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (2, '2025-01-01 11:59:59.771673+00', '2025-01-01 11:59:59.874182+00', 0, 0, false, '01a2cb24-207f-77be-9a67-e8040b489c3b', 'steps', 'walk', 'applied', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226170706c696564222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (3, '2025-01-01 11:59:59.774242+00', '2025-01-01 11:59:59.874182+00', 1, 0, false, '01a2cb24-2082-7b94-a325-4e2cdaeb185f', 'steps', 'walk', 'discarded-message', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6d657373616765222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (7, '2025-01-01 11:59:59.775303+00', '2025-01-01 11:59:59.874182+00', 2, 0, false, '01a2cb24-2083-7ef5-a0a3-5dc5cc7884aa', 'steps', 'walk', 'dead', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (8, '2025-01-01 11:59:59.775529+00', '2025-01-01 11:59:59.874182+00', 3, 0, false, '01a2cb24-2084-7321-98aa-6ee18664d7f0', 'steps', 'walk', 'dead', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a2264656164222c224e223a317d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (9, '2025-01-01 11:59:59.775717+00', '2025-01-01 11:59:59.874182+00', 4, 0, false, '01a2cb24-2084-7635-a43a-3831f96dc0d1', 'steps', 'walk', 'parked', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a307d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (10, '2025-01-01 11:59:59.775926+00', '2025-01-01 11:59:59.874182+00', 5, 0, false, '01a2cb24-2084-7941-a231-a90abad1cc03', 'steps', 'walk', 'parked', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a227061726b6564222c224e223a317d', false, NULL);
+INSERT INTO tailrace.outbox_history_20250101 VALUES (4, '2025-01-01 11:59:59.774603+00', '2025-01-01 11:59:59.967029+00', NULL, NULL, true, '01a2cb24-2083-7288-9a9c-387cb94d3214', 'steps', 'walk', 'discarded-event', 'Step', 'postgres-a90ee89b', 'application/json', NULL, NULL, NULL, NULL, '\x7b224b6579223a226469736361726465642d6576656e74222c224e223a302c22576569676874223a2278787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878787878227d', false, 'kafka server: Message was too large, server rejected it to avoid allocation error: raise the topic''s max.message.bytes and replay the event, or discard it (the broker says "The message is too large.")');
+INSERT INTO tailrace.positions VALUES (658276456, 'voyages', 0, 'lNdCObRCzMaaR0ZLcTgZ_g', 0, 1, '2025-01-01 11:59:59.654857+00', 0, 0, 0);
+INSERT INTO tailrace.positions VALUES (1487936292, 'steps', 0, 'NFdi_LaTVZHVbFz6BzYmDg', 0, 6, '2025-01-01 11:59:59.953441+00', 0, 0, 0);
+INSERT INTO tailrace.producers VALUES ('kfake', 5440001064682229565, 33);
+INSERT INTO tailrace.retention VALUES ('history', 3153600000, '2025-01-01 11:59:59.787151+00');
+INSERT INTO tailrace.retention VALUES ('inbox', 3153600000, '2025-01-01 11:59:59.787151+00');
+INSERT INTO tailrace.sagas VALUES (658276456, '2025-01-01 11:59:59.599031+00', NULL, NULL, 'ferry', 'ship', NULL, '{"Ports":["Kiel"]}', '{"overdue": {"token": "QHCRIRNKBZMKZUZUB5EGBN4LA3", "schedule": "tailrace/saga/658276456/overdue/e9087d0b20d80d3e12bc8530d883d7ad9c1eb3ebc5cb61824a2b460816503797"}}', '[{"at": "2026-12-31T08:07:52.025792+00:00", "id": "01a2cb24-1f78-71b6-902c-5c7560e1c77f", "type": "Departed", "topic": "voyages"}]', 1);
+INSERT INTO tailrace.scheduled_events VALUES ('2074-12-20 11:59:59.602392+00', 1, '2025-01-01 11:59:59.602392+00', 'dock', '01a2cb24-1fd6-7b28-9869-902bbbfafc6a', 'voyages', 'ship', 'ferry', 'Docked', 'voyages', 'application/json', '01a2cb24-1f78-71b6-902c-5c7560e1c77f', '01a2cb24-1f78-71b6-902c-5c7560e1c77f', NULL, NULL, '\x7b2253686970223a226665727279222c22506f7274223a224f736c6f227d');
+INSERT INTO tailrace.scheduled_events VALUES ('2074-12-20 11:59:59.604017+00', 2, '2025-01-01 11:59:59.604017+00', 'tailrace/saga/658276456/overdue/e9087d0b20d80d3e12bc8530d883d7ad9c1eb3ebc5cb61824a2b460816503797', '01a2cb24-1fd8-7a16-8baf-84471f1ede82', 'voyages.voyages.deadlines', NULL, 'ferry', 'overdue', 'voyages', 'application/json', '01a2cb24-1f78-71b6-902c-5c7560e1c77f', '01a2cb24-1f78-71b6-902c-5c7560e1c77f', NULL, NULL, '\x7b22746f6b656e223a225148435249524e4b425a4d4b5a555a5542354547424e344c4133227d');
 INSERT INTO tailrace.service_versions VALUES ('voyages', '\x4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945', 0);
 INSERT INTO tailrace.service_versions VALUES ('voyages', '\xe98a2a36aa2fb5b4320e7f5a1c1d00779c17711478fe3fa6d310f3867d2856c7', 1);
-INSERT INTO tailrace.service_versions VALUES ('postgres-a0a2c957', '\x4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945', 0);
-INSERT INTO tailrace.service_versions VALUES ('postgres-a0a2c957', '\xd6acc4e8d9f7c463181f5cebfa30555337a313593584d7e64c381accb393c49f', 2);
-INSERT INTO tailrace.topics VALUES ('voyages', 'n8wjH8z96mgfM74gHOV6Sg', 1, '{1}', NULL, NULL, NULL, false);
-INSERT INTO tailrace.topics VALUES ('steps', 'TLQsSN_OjGYq87svgnDbsg', 1, '{6}', NULL, NULL, NULL, false);
+INSERT INTO tailrace.service_versions VALUES ('postgres-a90ee89b', '\x4f53cda18c2baa0c0354bb5f9a3ecbe5ed12ab4d8e11ba873c2f11161202b945', 0);
+INSERT INTO tailrace.service_versions VALUES ('postgres-a90ee89b', '\xd6acc4e8d9f7c463181f5cebfa30555337a313593584d7e64c381accb393c49f', 2);
+INSERT INTO tailrace.topics VALUES ('voyages', 'lNdCObRCzMaaR0ZLcTgZ_g', 1, '{1}', NULL, NULL, NULL, false);
+INSERT INTO tailrace.topics VALUES ('steps', 'NFdi_LaTVZHVbFz6BzYmDg', 1, '{6}', NULL, NULL, NULL, false);
 SELECT pg_catalog.setval('tailrace.audit_id_seq', 3, true);
 SELECT pg_catalog.setval('tailrace.inbox_seq', 5, true);
 SELECT pg_catalog.setval('tailrace.outbox_seq', 12, true);
@@ -1721,7 +1744,7 @@ REVOKE ALL ON FUNCTION tailrace.move_inbox_horizons() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.name_handler(handler text, services text[]) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.new_event_id() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.next_scheduled(after_due bigint, after_seq bigint, except_topics text[], horizon bigint, OUT clock bigint, OUT due bigint, OUT in_use boolean) FROM PUBLIC;
-REVOKE ALL ON FUNCTION tailrace.note_slot() FROM PUBLIC;
+REVOKE ALL ON FUNCTION tailrace.note_slot(by_connector boolean) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.note_slot_on_renewal() FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.outbox_view(OUT snapshot text, OUT last_seq bigint, OUT epoch text, OUT failed integer) FROM PUBLIC;
 REVOKE ALL ON FUNCTION tailrace.publish(topic text, aggregate_type text, aggregate_id text, event_type text, payload jsonb, headers jsonb, id text) FROM PUBLIC;
