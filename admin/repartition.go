@@ -21,7 +21,7 @@ type GrownTopic struct {
 }
 
 // Repartition has the forwarder use all of a grown topic's partitions without waiting
-// for its consumer groups. A group that is behind may then read a key out of order.
+// for its consumer groups. A consumer other than Tailrace that is behind may then read a key out of order.
 func (a *Admin) Repartition(ctx context.Context, topic string, change Change) (Result, error) {
 	change, err := change.tidy()
 	if err != nil {
@@ -42,7 +42,7 @@ func (a *Admin) Repartition(ctx context.Context, topic string, change Change) (R
 		return Result{}, notFound(`topic %q is not waiting to use new partitions: "tailrace status" lists those that are, `+
 			"once a forwarder has noticed them", topic)
 	}
-	result := Result{DryRun: true, Matched: 1, Warnings: []string{"keys may be read out of order, since the topic waits for " + grown[i].WaitingFor}}
+	result := Result{DryRun: true, Matched: 1, Warnings: []string{"consumers other than Tailrace may read keys out of order, since the topic waits for " + grown[i].WaitingFor}}
 	if change.DryRun {
 		return result, nil
 	}

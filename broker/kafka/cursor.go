@@ -52,7 +52,7 @@ func (c *cursor) note(epoch int32, offset int64) {
 // advance moves past a block, which has been read up to next.
 func (c *cursor) advance(block *sarama.FetchResponseBlock, next int64) {
 	for _, set := range block.RecordsSet {
-		if batch := set.RecordBatch; batch != nil && !batch.PartialTrailingRecord {
+		if batch := set.RecordBatch; batch != nil && !batch.PartialTrailingRecord && batch.FirstOffset < next {
 			c.note(batch.PartitionLeaderEpoch, batch.FirstOffset)
 		}
 	}

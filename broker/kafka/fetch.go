@@ -44,6 +44,11 @@ func (s *session) read(
 			p.located = leaders[p.id]
 			maxWait = 0 // so that its position is marked soon
 		}
+		var crossed bool
+		if crossed, p.err = s.cross(ctx, p); !crossed {
+			idleUntil = nil
+			continue
+		}
 		asked, f.places = append(asked, p), append(f.places, place{partition: p.id, epoch: leaders[p.id].epoch, maxBytes: p.fetchBytes, offset: p.next})
 	}
 	if len(asked) == 0 {
@@ -82,7 +87,7 @@ func (s *session) receive(p *claim, response *sarama.FetchResponse) error {
 	case block.Err != sarama.ErrNoError:
 		return kafkaclient.Explain(block.Err)
 	}
-	found, next := committedRecords(block, p.next)
+	found, next := p.untilBoundary(committedRecords(block, p.next))
 	records := make([]consume.Record, len(found))
 	for i, record := range found {
 		// As slices of the answer, one slow message would keep all of it in memory.

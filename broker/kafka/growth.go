@@ -233,6 +233,16 @@ func (g *growth) switchOver(ctx context.Context, ready func() error) error {
 		return err
 	}
 	w.broker.dropRoute(w.name)
+	route, err := w.broker.route(ctx, w.name)
+	if err != nil {
+		return err
+	}
+	if route.topicID != g.to.TopicID || len(route.leaders) < g.to.Partitions { // this broker is behind, or the topic is another
+		return errNotYet
+	}
+	if g.to.Boundary, err = w.boundaryNow(ctx, route, 0); err != nil {
+		return err
+	}
 	return w.use(ctx, g.to)
 }
 

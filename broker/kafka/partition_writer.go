@@ -27,6 +27,7 @@ type partitionWriter struct {
 	doubt      *batch // sent, and perhaps stored
 	spent      spentIdentity
 	rejections int
+	follows    string // the boundary that this term has yet to name in the log
 
 	// Every event below reported has been acked to the forwarder, and every
 	// one below scanned has been or is in the tail.
@@ -58,7 +59,7 @@ func (p *partitionWriter) unresolved(above int64) bool {
 }
 
 func (p *partitionWriter) newBatch(records []*outgoing) *batch {
-	b := &batch{partition: p.id, producer: p.producer, sequence: p.sequence, records: records}
+	b := &batch{partition: p.id, producer: p.producer, sequence: p.sequence, follows: p.follows, records: records}
 	if !p.fenced && p.producer != anonymous {
 		b.notBefore = p.end
 	}
@@ -77,6 +78,9 @@ func (p *partitionWriter) answered(b *batch, answer *sarama.ProduceResponseBlock
 	case answer.Err == sarama.ErrNoError:
 		if p.doubt, p.fenced = nil, true; b.producer != anonymous {
 			p.rejections = 0
+		}
+		if b.follows == p.follows {
+			p.follows = ""
 		}
 		p.sequence = (p.sequence + int32(len(b.records))) & math.MaxInt32
 		p.scanned = max(answer.Offset, 0) + int64(len(b.records))

@@ -76,6 +76,7 @@ type claim struct {
 	cursor
 	located    leader // whose log the cursor was last found in
 	void       bool   // the log is no longer the one that was read
+	crossing   crossing
 	fetchBytes int32
 	lastNews   time.Time
 	err        error
@@ -240,6 +241,9 @@ func (s *session) endRequest(address string, partitions []*claim) {
 		if p.err != nil {
 			s.warn(fmt.Errorf("partition %d: %w", p.id, p.err))
 			failed, p.err, p.retryAt, p.located = true, nil, time.Now().Add(retryPause), leader{}
+		}
+		if p.crossing.waiting {
+			p.retryAt, p.located = time.Now().Add(boundaryPoll), leader{}
 		}
 	}
 	if failed {

@@ -41,16 +41,16 @@ type storedEvent struct {
 var eventSeed = maphash.MakeSeed()
 
 func idOf(record *sarama.Record) (id eventID, ok bool) {
-	seq, err := strconv.ParseInt(string(lastHeader(record, header.Sequence)), 10, 64)
+	seq, err := strconv.ParseInt(string(lastHeader(record.Headers, header.Sequence)), 10, 64)
 	var h maphash.Hash
 	h.SetSeed(eventSeed)
-	_, _ = h.Write(lastHeader(record, header.Time)) // never fails
-	_, _ = h.Write(lastHeader(record, header.ID))
+	_, _ = h.Write(lastHeader(record.Headers, header.Time)) // never fails
+	_, _ = h.Write(lastHeader(record.Headers, header.ID))
 	return eventID{seq, h.Sum64()}, err == nil
 }
 
-func lastHeader(record *sarama.Record, name string) []byte {
-	for _, h := range slices.Backward(record.Headers) {
+func lastHeader(headers []*sarama.RecordHeader, name string) []byte {
+	for _, h := range slices.Backward(headers) {
 		if string(h.Key) == name {
 			return h.Value
 		}

@@ -106,7 +106,7 @@ func (w *topicWriter) findTails(ctx context.Context, address string, queues []*q
 func oldest(records []*outgoing) time.Time {
 	at := time.Now()
 	for _, o := range records {
-		if made, err := time.Parse(time.RFC3339, string(lastHeader(&o.wire, header.Time))); err == nil && made.Before(at) {
+		if made, err := time.Parse(time.RFC3339, string(lastHeader(o.wire.Headers, header.Time))); err == nil && made.Before(at) {
 			at = made
 		}
 	}

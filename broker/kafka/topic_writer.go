@@ -30,6 +30,8 @@ type topicWriter struct {
 	moved      <-chan struct{}                 // of the latest send
 	waiting    atomic.Bool                     // its row says that it waits to use more partitions
 
+	checkedUnused bool // under the lock
+
 	mu           sync.Mutex // the leaders' goroutines share the rest
 	requestBytes int
 	shrunkAt     time.Time
@@ -58,6 +60,7 @@ func (w *topicWriter) restore(row store.Topic) {
 	w.placement.Store(&row.Placement)
 	w.waiting.Store(row.GrownTo > 0)
 	w.spreadOver(row.Partitions)
+	w.announce(row.Boundary)
 	for id, offset := range row.MovedOffsets[:min(len(row.MovedOffsets), row.Partitions)] {
 		w.partitions[id].reported, w.partitions[id].scanned = offset, offset
 	}
@@ -96,7 +99,10 @@ func (w *topicWriter) use(ctx context.Context, placement store.Placement) error 
 	w.unsaved = nil
 	w.placement.Store(&placement)
 	w.waiting.Store(false)
-	w.spreadOver(placement.Partitions)
+	if placement.Partitions > len(w.partitions) {
+		w.spreadOver(placement.Partitions)
+		w.announce(placement.Boundary)
+	}
 	return nil
 }
 

@@ -22,6 +22,7 @@ func (unmarshaler) Unmarshal(record *sarama.ConsumerMessage) (*message.Message, 
 	if err != nil {
 		return nil, err
 	}
+	delete(msg.Metadata, header.Follows) // it is about the record's place, and not about the message
 	// Debezium cannot spread a map over headers, and sends a header for an unset column.
 	packed, viaDebezium := msg.Metadata[header.Packed]
 	var own store.Headers

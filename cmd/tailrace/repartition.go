@@ -14,7 +14,7 @@ func (c *cli) repartitionCommand() *cobra.Command {
 		Use:   "repartition TOPIC --reason WHY",
 		Short: "Use a topic's new partitions without waiting for its consumers",
 		Long: "When a topic gains partitions, the forwarder keeps each key where it was until the topic's consumer\n" +
-			"groups have caught up. This ends that wait. A group that is behind may then read a key out of order.",
+			"groups have caught up. This ends that wait. A consumer other than Tailrace that is behind may then read a key out of order.",
 		Example: "  tailrace repartition orders --reason 'the analytics group is gone for good'",
 		Args:    cobra.ExactArgs(1),
 	}

@@ -82,6 +82,14 @@ func (l *Ledger) Reach(partition int32, p store.Position) {
 	l.reached[partition] = p
 }
 
+// Saved reads how far all of the handler's instances have come.
+func (l *Ledger) Saved(ctx context.Context) ([]store.StoredPosition, error) {
+	all := &l.handler.consumer.ledgers
+	all.loading.Lock()
+	defer all.loading.Unlock()
+	return l.handler.store.Positions.Saved(ctx, l.handler.id.Load(), l.topic)
+}
+
 // RecordGap stores a gap, and returns before the source may go on from next.
 func (l *Ledger) RecordGap(ctx context.Context, partition int32, gap store.Gap, next store.Position) error {
 	return l.handler.store.Positions.RecordGap(ctx, gap, l.progress(partition, next))

@@ -37,6 +37,9 @@ const Qualified = "tailrace_qualified"
 // Resent marks a copy from a resend that named no ids. Its value is the event's id.
 const Resent = "tailrace_resent"
 
+// Follows names the records of a topic's other partitions that must be read before this one.
+const Follows = "tailrace_follows"
+
 // Reserved reports whether a publisher may not set the header.
 func Reserved(name string) bool {
 	switch strings.ToLower(name) {

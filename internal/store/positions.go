@@ -95,6 +95,15 @@ func (p *Positions) Load(ctx context.Context, handler int32, topic string) (era 
 	return era, stored, err
 }
 
+// Saved returns a handler's positions on a topic, with nothing that a start needs.
+func (p *Positions) Saved(ctx context.Context, handler int32, topic string) (stored []StoredPosition, err error) {
+	err = p.db.short(ctx, func(ctx context.Context, tx Tx) error {
+		return tx.SelectContext(ctx, &stored, p.db.sql(`
+			SELECT partition, topic_id, next_offset FROM {schema}.positions WHERE handler_id = $1 AND topic = $2`), handler, topic)
+	})
+	return stored, err
+}
+
 // Reached is a position that a handler has reached in an era.
 type Reached struct {
 	Handler   int32  `json:"handler_id"`

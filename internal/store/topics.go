@@ -20,6 +20,8 @@ type Placement struct {
 	Topic      string `db:"topic" json:"topic"`
 	TopicID    string `db:"topic_id" json:"topic_id"`
 	Partitions int    `db:"partitions" json:"partitions"`
+	// Boundary is where the partitions ended when their number last rose, or "".
+	Boundary string `db:"boundary" json:"boundary"`
 }
 
 // Topic is a row of topics.
@@ -42,7 +44,7 @@ type Progress struct {
 func (t *Topics) All(ctx context.Context) (all []Topic, err error) {
 	err = t.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		return tx.SelectContext(ctx, &all, t.db.sql(`
-			SELECT topic, topic_id, partitions, moved_offsets, coalesce(grown_to, 0) AS grown_to FROM {schema}.topics ORDER BY topic`))
+			SELECT topic, topic_id, partitions, boundary, moved_offsets, coalesce(grown_to, 0) AS grown_to FROM {schema}.topics ORDER BY topic`))
 	})
 	return all, err
 }
@@ -56,9 +58,10 @@ func (t *Topics) Place(ctx context.Context, fence int64, placements ...Placement
 	}
 	return t.lease.fencedDurably(ctx, fence, func(ctx context.Context, tx Tx) error {
 		_, err := t.db.execIn(ctx, tx, `
-			INSERT INTO {schema}.topics AS old (topic, topic_id, partitions)
-			SELECT * FROM json_to_recordset($1::text::json) AS given (topic text, topic_id text, partitions integer) ORDER BY topic COLLATE "C"
-			ON CONFLICT (topic) DO UPDATE SET topic_id = excluded.topic_id, partitions = excluded.partitions,
+			INSERT INTO {schema}.topics AS old (topic, topic_id, partitions, boundary)
+			SELECT * FROM json_to_recordset($1::text::json) AS given (topic text, topic_id text, partitions integer, boundary text)
+			ORDER BY topic COLLATE "C"
+			ON CONFLICT (topic) DO UPDATE SET topic_id = excluded.topic_id, partitions = excluded.partitions, boundary = excluded.boundary,
 				moved_offsets = CASE WHEN old.topic_id = excluded.topic_id AND old.partitions <= excluded.partitions THEN old.moved_offsets ELSE '{}' END,
 				grown_to = NULL, grown_at = NULL, waiting_for = NULL, forced = false`, string(rows))
 		return err

@@ -15,6 +15,8 @@ CREATE TABLE {schema}.topics (
   topic_id      text NOT NULL,
   -- How many partitions the keys are spread over.
   partitions    integer NOT NULL,
+  -- Where the partitions ended when that number last rose, as the header tailrace_follows gives it.
+  boundary      text NOT NULL DEFAULT '',
   -- For each partition, the offset below which every event has left the outbox.
   moved_offsets bigint[] NOT NULL DEFAULT '{}',
   -- Set while Kafka has more partitions than are in use, with what the switch waits for.
