@@ -27,37 +27,38 @@ const (
 // database and those of Config.Admin.Peers. Where no index serves, it searches from the
 // latest rows back for a few seconds, and says so if that was not enough.
 func (a *Admin) Trace(ctx context.Context, id string) (Trace, error) {
-	return a.traceEverywhere(ctx, id, scanTime)
+	return a.traceEverywhere(ctx, id, scanTime, traceTime)
 }
 
-// TraceAll is [Admin.Trace] with an hour to search. A peer's admin listener keeps to its own limit.
+// TraceAll is [Admin.Trace] with an hour to search, and another to follow. A peer's admin listener keeps to its own limit.
 func (a *Admin) TraceAll(ctx context.Context, id string) (Trace, error) {
-	return a.traceEverywhere(ctx, id, time.Hour)
+	return a.traceEverywhere(ctx, id, time.Hour, 2*time.Hour)
 }
 
-func (a *Admin) traceEverywhere(ctx context.Context, id string, scanTime time.Duration) (Trace, error) {
+func (a *Admin) traceEverywhere(ctx context.Context, id string, scanTime, traceTime time.Duration) (Trace, error) {
 	all, err := a.everywhere()
 	defer all.close()
 	if err != nil {
 		return Trace{}, err
 	}
-	return (&search{sites: all, schema: a.cfg.Schema, scanTime: scanTime}).trace(ctx, id)
+	return (&search{sites: all, schema: a.cfg.Schema, scanTime: scanTime, traceTime: traceTime}).trace(ctx, id)
 }
 
 // traceHere is Trace in this database alone.
 func (a *Admin) traceHere(ctx context.Context, id string) (Trace, error) {
-	return (&search{sites: a.here(), schema: a.cfg.Schema, scanTime: scanTime}).trace(ctx, id)
+	return (&search{sites: a.here(), schema: a.cfg.Schema, scanTime: scanTime, traceTime: traceTime}).trace(ctx, id)
 }
 
 // search finds where a trace starts.
 type search struct {
-	sites    sites
-	schema   string
-	scanTime time.Duration
-	hits     []peerHit
-	sagas    []Saga
-	notes    []string
-	partial  bool
+	sites     sites
+	schema    string
+	scanTime  time.Duration
+	traceTime time.Duration
+	hits      []peerHit
+	sagas     []Saga
+	notes     []string
+	partial   bool
 }
 
 func (s *search) trace(ctx context.Context, id string) (Trace, error) {
@@ -73,13 +74,14 @@ func (s *search) trace(ctx context.Context, id string) (Trace, error) {
 			return Trace{}, err
 		}
 	}
-	if s.scanTime > traceTime {
-		began = time.Now()
-	}
 	found, hits := s.best(readings)
 	c := newChain(s.sites, hits)
-	if err := c.follow(ctx, began.Add(traceTime)); err != nil {
+	if err := c.follow(ctx, began.Add(s.traceTime)); err != nil {
 		return Trace{}, err
+	}
+	if c.outOfTime {
+		s.partial = true
+		s.notes = append(s.notes, `for lack of time, the chain was not followed to its end: "tailrace trace --all" follows all of it`)
 	}
 	trace := Trace{ID: strings.TrimSpace(id), Roots: c.roots(), Truncated: c.truncated, Peers: s.sites.peers(), Notes: s.notes}
 	if trace.Sagas = tracedSagas(c.sagas, s.sagas, found); len(trace.Roots)+len(trace.Sagas) == 0 {

@@ -15,6 +15,7 @@ type chain struct {
 	ids       map[string]bool // of every event, and whether it is a match
 	sagas     []Saga
 	truncated bool
+	outOfTime bool
 }
 
 // chainPart is what one database has said.
@@ -65,8 +66,11 @@ func (c *chain) follow(ctx context.Context, until time.Time) error {
 		if len(open) == 0 {
 			return nil
 		}
-		if round == maxRounds || round > 0 && time.Now().After(until) {
+		if round == maxRounds {
 			c.truncated = true
+			return nil
+		}
+		if c.outOfTime = round > 0 && time.Now().After(until); c.outOfTime {
 			return nil
 		}
 		err := c.sites.ask(ctx, func(s *site) PeerQuestion { return PeerQuestion{Follow: open[s]} }, func(s *site, answer PeerAnswer) {

@@ -25,7 +25,7 @@ func (c *cli) traceCommand() *cobra.Command {
 		Example: "  tailrace trace order-1042\n  tailrace trace user:42",
 		Args:    oneID,
 	}
-	all := cmd.Flags().Bool("all", false, "search all applied messages and correlation ids, even if that takes minutes")
+	all := cmd.Flags().Bool("all", false, "search all applied messages and correlation ids, and follow the whole chain, even if that takes minutes")
 	return operation(c, cmd, func(ctx context.Context, a *admin.Admin, args []string) (admin.Trace, error) {
 		if *all {
 			return a.TraceAll(ctx, args[0])

@@ -40,6 +40,12 @@ func newBrowser(t *testing.T) browser {
 	t.Cleanup(cancel)
 	ctx, cancel = chromedp.NewContext(ctx, chromedp.WithNewWindow(true))
 	t.Cleanup(cancel)
+	t.Cleanup(func() {
+		if t.Failed() {
+			page, err := chromedp.Run(ctx, chromedp.Evaluate[string](`location.pathname + "\n" + document.body.innerText.slice(0, 2000)`))
+			t.Log("the last page: ", page, err)
+		}
+	})
 	b := browser{ctx, t}
 	b.do()
 	_, err = chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
