@@ -81,7 +81,7 @@ type SampleRecord struct {
 func adoptionOf(p store.Preview, adopted *store.Adoption) (result Adoption, err error) {
 	m := p.Mapping
 	result = Adoption{
-		DryRun: true, Table: p.Table, Layout: m.Layout, WasAdopted: adopted != nil, Unsent: p.Unsent, Warnings: p.Warnings,
+		DryRun: true, Table: p.Table, Layout: m.Layout, WasAdopted: adopted != nil, Unsent: p.Backlog, Warnings: p.Warnings,
 		Mapping: Mapping{
 			TopicSQL: m.Topic, Key: m.Key, AggregateType: m.AggregateType, Type: m.Type, ID: m.ID, Payload: m.Payload, Headers: m.Headers,
 			Time: m.Time, TimeZone: m.TimeZone, Order: m.Order, Unsent: m.Unsent, Mark: m.Mark, Unmark: m.Unmark,

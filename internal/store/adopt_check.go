@@ -17,7 +17,8 @@ var errPreviewed = errors.New("a preview commits nothing")
 // Preview is what adopting a table would do.
 type Preview struct {
 	*Plan
-	Unsent int64
+	// Backlog counts the rows to take over.
+	Backlog int64
 	// Sample is the oldest unsent row's event, or else any row's. It is nil for an empty table.
 	Sample      *Event
 	SampleError string
@@ -177,15 +178,15 @@ func (p *Plan) checkMarkSparesEvent(ctx context.Context, tx Tx) error {
 // try counts the unsent rows, and makes an event of one.
 func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 	if adopted != nil && adopted.HasTriggers {
-		p.Unsent = adopted.Backlog
+		p.Backlog = adopted.Backlog
 		return nil
 	}
 	if adopted != nil && !p.HasBacklog() {
 		p.Warnings = append(p.Warnings, "rows that missed the trigger are not taken over, as nothing tells them from those that the old relay has sent: "+
 			"unless it was still running, delete them and insert them again")
 	}
-	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Mapping.Unsent)
-	if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
+	from := fmt.Sprintf(`FROM %s AS tailrace_row WHERE (%s)`, p.Table, p.Unsent)
+	if err := tx.GetContext(ctx, &p.Backlog, `SELECT count(*) `+from); err != nil {
 		return blame("--unsent", err)
 	}
 	if p.timeType == zonelessTime && adopted == nil {
@@ -205,7 +206,7 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 	if _, err := tx.ExecContext(ctx, function); err != nil {
 		return err
 	}
-	if adopted != nil && p.Mark == "" && p.Unsent > 0 {
+	if adopted != nil && p.Mark == "" && p.Backlog > 0 {
 		missed, err := p.render("missed")
 		if err != nil {
 			return err
@@ -214,11 +215,11 @@ func (p *Preview) try(ctx context.Context, tx Tx, adopted *Adoption) error {
 			return err
 		}
 		from += missed
-		if err := tx.GetContext(ctx, &p.Unsent, `SELECT count(*) `+from); err != nil {
+		if err := tx.GetContext(ctx, &p.Backlog, `SELECT count(*) `+from); err != nil {
 			return err
 		}
 	}
-	if from += " ORDER BY " + p.Order; p.Unsent == 0 {
+	if from += " ORDER BY " + p.Order; p.Backlog == 0 {
 		from = `FROM ` + p.Table + ` AS tailrace_row`
 	}
 	e := &Event{}

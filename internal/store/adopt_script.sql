@@ -212,7 +212,7 @@ END {{.Tag}};
         -- Its backlog sorts before the rows that it has queued. If those are deleted, the transactions' ages have to tell.
         AND {{.RowKey}} IN (
           WITH tailrace_queued AS (
-            SELECT adopted_row AS key, age(xmin) FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}' AND position < tailrace_batch.position),
+            SELECT adopted_row AS key, age(xmin) FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}' AND position < tailrace_adoption.earlier_end),
           tailrace_rows AS MATERIALIZED (
             SELECT row_number() OVER (ORDER BY {{.Order}}) AS n, {{.RowKey}} AS key, age(xmin) FROM {{.Table}} AS tailrace_row)
           SELECT key FROM tailrace_rows WHERE n <= coalesce((SELECT min(n) - 1 FROM tailrace_rows JOIN tailrace_queued USING (key)),
@@ -247,26 +247,26 @@ BEGIN
     IF NOT {{.Schema}}.has_triggers(tailrace_adoption) THEN -- rows that miss them would pass for the backlog
       RETURN 'its triggers, which were dropped or disabled: adopt the table again';
     END IF;
-    DELETE FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}' AND position > 0 RETURNING * INTO tailrace_batch;
 {{- if .HasBacklog}}
-    IF NOT FOUND THEN
+    IF tailrace_adoption.earlier_state IS NULL THEN
       {{- template "list" .}}{{template "batches" .}}
     ELSE -- The table is adopted again. Rows that missed the triggers go behind what the last takeover has left.
       PERFORM set_config('enable_nestloop', 'off', true);
-      IF tailrace_batch.keys = '"listing"' THEN
+      IF tailrace_adoption.earlier_state = 'listing' THEN
         {{- template "list" .}}{{template "earlier" .}}{{template "batches" .}}
       END IF;
-      tailrace_shift := tailrace_batch.position + 4294967296 - least(0,
+      -- That moves down far enough to leave room for them, whose positions are negative too.
+      tailrace_shift := tailrace_adoption.earlier_end + 4294967296 - least(0,
         (SELECT min(position) FROM {{.Schema}}.adoption_queue WHERE adoption = '{{.Name}}'),
         (SELECT min(position) FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}'));
-      UPDATE {{.Schema}}.adoption_queue SET position = position - tailrace_shift WHERE adoption = '{{.Name}}' AND position < tailrace_batch.position;
+      UPDATE {{.Schema}}.adoption_queue SET position = position - tailrace_shift WHERE adoption = '{{.Name}}' AND position < tailrace_adoption.earlier_end;
       UPDATE {{.Schema}}.adoption_batches SET position = position - tailrace_shift WHERE adoption = '{{.Name}}';
       {{- template "list" .}} AND NOT EXISTS (
           SELECT FROM (SELECT jsonb_array_elements(keys) AS tailrace_key FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}') listed
           WHERE tailrace_key = {{.RowKey}}){{template "missed" .}}{{template "batches" .}}
     END IF;
 {{- end}}
-    UPDATE {{.Schema}}.adoptions SET state = 'taking', released_to = NULL, backlog = (
+    UPDATE {{.Schema}}.adoptions SET state = 'taking', released_to = NULL, earlier_state = NULL, earlier_end = NULL, backlog = (
       SELECT coalesce(sum(jsonb_array_length(keys)), 0) FROM {{.Schema}}.adoption_batches WHERE adoption = '{{.Name}}') WHERE name = '{{.Name}}';
 
   WHEN 'taking' THEN
@@ -383,14 +383,12 @@ BEGIN
     RAISE lock_not_available USING MESSAGE = format('tailrace: cannot adopt the table beside %s: try again', waiting);
   END IF;
   PERFORM {{.Function}}_triggers(target, 'queue');
-  -- A batch with a positive position holds no keys. It marks where an earlier adoption's queue ends, and has that one's state.
-  INSERT INTO {{.Schema}}.adoption_batches SELECT name, nextval({{literal (print .Schema ".outbox_seq")}}), to_jsonb(state) FROM {{.Schema}}.adoptions
-  WHERE name = '{{.Name}}' AND NOT EXISTS (SELECT FROM {{.Schema}}.adoption_batches WHERE adoption = name AND position > 0);
-  INSERT INTO {{.Schema}}.adoptions (name, relation, table_name, source, mapping, state, slots, slots_lsn)
+  INSERT INTO {{.Schema}}.adoptions AS a (name, relation, table_name, source, mapping, state, slots, slots_lsn)
   VALUES ('{{.Name}}', target, {{literal .Table}}, {{.Source}},
     {{literal .JSON}}, 'listing', {{literal .SlotArray}}, pg_current_wal_insert_lsn())
   ON CONFLICT (name) DO UPDATE SET relation = target, source = excluded.source, mapping = excluded.mapping, state = 'listing',
-    adopted_at = now(), slots_lsn = excluded.slots_lsn;
+    adopted_at = now(), slots_lsn = excluded.slots_lsn, earlier_state = coalesce(a.earlier_state, a.state),
+    earlier_end = coalesce(a.earlier_end, nextval({{literal (print .Schema ".outbox_seq")}}));
   INSERT INTO {{.Schema}}.audit (actor, action, target, reason, changed)
   VALUES ({{literal .Audit.Actor}}, 'adopt', {{literal .Audit.Target}}, {{literal .Audit.Reason}}, 1);
 END {{.Tag}};

@@ -147,6 +147,10 @@ func (u *Undo) giveWay(ctx context.Context, tx Tx) error {
 	if err != nil || !blocks {
 		return err
 	}
+	return u.rowsInUse()
+}
+
+func (u *Undo) rowsInUse() error {
 	return waitingFor("transactions that change the rows of " + u.Table)
 }
 
@@ -187,6 +191,7 @@ func (u *Undo) giveAllBack(ctx context.Context, tx Tx, finalSeq int64) (given in
 }
 
 // giveBack makes rows unsent again, and removes their events. The queue's positions come from the outbox's sequence.
+// It waits for no row: whoever has one may want another next, and could fail in the deadlock.
 func (u *Undo) giveBack(ctx context.Context, tx Tx, span Range) (given int64, err error) {
 	if u.Unmark == "" {
 		return 0, nil
@@ -203,9 +208,11 @@ func (u *Undo) giveBack(ctx context.Context, tx Tx, span Range) (given int64, er
 			DELETE FROM %[1]s.adoption_queue e WHERE adoption = '%[4]s' AND position BETWEEN $1 AND $2 AND %[3]s RETURNING adopted_row),
 		tailrace_failures AS (DELETE FROM %[1]s.outbox_failures WHERE seq IN (SELECT seq FROM tailrace_events)),
 		tailrace_held (tailrace_key) AS (SELECT adopted_row FROM tailrace_events UNION ALL TABLE tailrace_queued),
+		tailrace_locked AS MATERIALIZED (
+			SELECT tailrace_key FROM %[5]s AS tailrace_row, tailrace_held, %[7]s WHERE %[8]s FOR NO KEY UPDATE OF tailrace_row SKIP LOCKED),
 		tailrace_unmarked AS (
 			UPDATE %[5]s AS tailrace_row SET %[6]s
-			FROM tailrace_held, %[7]s
+			FROM tailrace_locked, %[7]s
 			WHERE %[8]s RETURNING (%[9]s) AS unsent)
 		SELECT count(*), count(*) FILTER (WHERE unsent IS NOT TRUE), (SELECT count(*) FROM (SELECT DISTINCT keys.* FROM tailrace_held, %[7]s) wanted)
 		FROM tailrace_unmarked`,
@@ -213,8 +220,8 @@ func (u *Undo) giveBack(ctx context.Context, tx Tx, span Range) (given int64, er
 	if stillSent > 0 {
 		return 0, mistake("%q does not make a row unsent: say what does with --unmark", u.Unmark)
 	}
-	if given < wanted { // a row was deleted after the statement's snapshot, so its event must stay
-		return 0, waitingFor("the forwarder to send the events that have no row to go back to")
+	if given < wanted { // a row is locked, or was deleted after the statement's snapshot, so its event must stay
+		return 0, u.rowsInUse()
 	}
 	return given, blame("--unmark", err)
 }

@@ -22,7 +22,11 @@ CREATE TABLE {schema}.adoptions (
   -- No row of the queue lies below this. It spares each batch the dead rows of the last.
   released_to bigint,
   -- About how many rows of the backlog are not in the outbox yet.
-  backlog     bigint NOT NULL DEFAULT 0
+  backlog     bigint NOT NULL DEFAULT 0,
+  -- From when a table that lost its triggers is adopted again until its rows are listed:
+  -- the state that the earlier adoption had reached, and the position at which its queue ends.
+  earlier_state text,
+  earlier_end   bigint
 );
 
 -- The keys of the rows that were unsent when the triggers were made. Listing them once

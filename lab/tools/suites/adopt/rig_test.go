@@ -100,10 +100,12 @@ func (r *rig) begin(level sql.IsolationLevel) *sql.Tx {
 	return tx
 }
 
+const blocksAny = `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`
+
 func (r *rig) awaitBlockedBy(tx *sql.Tx) {
 	var pid int
 	require.NoError(r.t, tx.QueryRow(`SELECT pg_backend_pid()`).Scan(&pid))
-	testenv.Until(r.t, r.db, `SELECT count(*) > 0 FROM pg_stat_activity WHERE $1 = ANY (pg_blocking_pids(pid))`, pid)
+	testenv.Until(r.t, r.db, blocksAny, pid)
 }
 
 func options(m admin.Mapping) admin.AdoptOptions {
