@@ -3,14 +3,12 @@ package kafka
 import (
 	"bytes"
 	"math/bits"
-	"slices"
 	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/config"
-	"github.com/tailrace-go/tailrace/internal/header"
 	"github.com/tailrace-go/tailrace/internal/store"
 )
 
@@ -63,7 +61,6 @@ type batch struct {
 	// notBefore is set on a producer's first batch in a partition: the log's end
 	// before it was sent.
 	notBefore int64
-	follows   string // a boundary for its first record to name
 	records   []*outgoing
 }
 
@@ -82,11 +79,6 @@ func (b *batch) wire(codec sarama.CompressionCodec) *sarama.RecordBatch {
 	for i, o := range b.records {
 		o.wire.OffsetDelta = int64(i)
 		wire.Records[i] = &o.wire
-	}
-	if b.follows != "" {
-		first := b.records[0].wire
-		first.Headers = append(slices.Clip(first.Headers), &sarama.RecordHeader{Key: []byte(header.Follows), Value: []byte(b.follows)})
-		wire.Records[0] = &first
 	}
 	return wire
 }

@@ -2,16 +2,18 @@ package kafka_test
 
 import (
 	"context"
-	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/tailrace-go/tailrace/admin"
 	"github.com/tailrace-go/tailrace/app"
 	"github.com/tailrace-go/tailrace/broker"
 	"github.com/tailrace-go/tailrace/broker/kafka"
@@ -30,6 +32,13 @@ func (s *sender) otherService() *reader {
 func (s *sender) growTo(partitions int) {
 	s.Helper()
 	s.cluster.AddPartitions(s, s.topic, partitions)
+	s.uses(partitions)
+}
+
+func (s *sender) force(partitions int) {
+	s.Helper()
+	_, err := s.admin().Repartition(s.Context(), s.topic, onCall)
+	require.NoError(s, err)
 	s.uses(partitions)
 }
 
@@ -54,11 +63,11 @@ func (r *reader) appliedInKeyOrder(last int) {
 		FROM (SELECT n, lag(n) OVER (PARTITION BY n % 10 ORDER BY seq) AS before FROM applied) pairs WHERE n <= before`))
 }
 
-// awaitWaitOr returns once a partition waits for another, or a number from first on is applied.
-func (r *reader) awaitWaitOr(first, forPartition int) {
+// awaitWaitOr returns once records wait at a boundary, or a number from first on is applied.
+func (r *reader) awaitWaitOr(first int) {
 	r.Helper()
-	testenv.Eventually(r, "a partition to wait", func() bool {
-		return strings.Contains(r.log.String(), fmt.Sprint(" in_partition=", forPartition, " ")) ||
+	testenv.Eventually(r, "records to wait", func() bool {
+		return strings.Contains(r.log.String(), "wait for older ones") ||
 			testenv.Value[bool](r, r.db, `SELECT EXISTS (SELECT FROM applied WHERE n >= $1)`, first)
 	})
 }
@@ -75,7 +84,7 @@ func TestNewHandlerReadsKeysInOrderAcrossEachGrowth(t *testing.T) {
 
 	r := s.otherService()
 	release := r.startStuckAt(1)
-	r.awaitWaitOr(21, 0)
+	r.awaitWaitOr(21)
 	release()
 	r.appliedInKeyOrder(60)
 }
@@ -97,7 +106,7 @@ func TestRebuildReadsKeysInOrderAcrossAGrowth(t *testing.T) {
 	require.NoError(t, err)
 	r.log.reset()
 	release := r.startStuckAt(1)
-	r.awaitWaitOr(21, 0)
+	r.awaitWaitOr(21)
 	release()
 	r.appliedInKeyOrder(40)
 }
@@ -110,12 +119,10 @@ func TestForcedSwitchKeepsOrderForAHandlerThatIsBehind(t *testing.T) {
 	s.waitsFor("to catch up")
 	r := s.otherService()
 	release := r.startStuckAt(1)
-	_, err := s.admin().Repartition(t.Context(), s.topic, admin.Change{Actor: "on-call", Reason: "it cannot wait"})
-	require.NoError(t, err)
-	s.uses(3)
+	s.force(3)
 	s.partitionsOf(21, 40)
 
-	r.awaitWaitOr(21, 0)
+	r.awaitWaitOr(21)
 	release()
 	r.appliedInKeyOrder(40)
 }
@@ -139,7 +146,7 @@ func TestSendersRestoreToBeforeASwitchKeepsOrderForAHandlerThatIsBehind(t *testi
 	r := s.otherService()
 	release := r.startStuckAt(testenv.Value[int](t, s.db, `
 		SELECT min(convert_from(payload, 'UTF8')::int) FROM tailrace.outbox_history WHERE broker_partition = 1`))
-	r.awaitWaitOr(41, 1)
+	r.awaitWaitOr(41)
 	release()
 	r.appliedInKeyOrder(60)
 }
@@ -161,7 +168,7 @@ func TestPlainSubscriberReadsKeysInOrderAcrossAGrowth(t *testing.T) {
 	require.NoError(t, err)
 	first := next(t, messages)
 	require.Equal(t, "1", string(first.Payload))
-	r.logs("waits for older records", "partition=1 in_partition=0 until_offset=20")
+	r.logs("wait for older ones", "in_partition=0 until_offset=20")
 	first.Ack()
 	latest := map[int]int{}
 	for range 39 {
@@ -175,22 +182,64 @@ func TestPlainSubscriberReadsKeysInOrderAcrossAGrowth(t *testing.T) {
 	}
 }
 
-func TestOnlyATermsFirstRecordInEachPartitionNamesTheBoundary(t *testing.T) {
-	t.Parallel()
-	s, _ := newGrowingSender(t, testenv.Kafka(t))
-	s.growTo(2)
-	s.partitionsOf(21, 40)
-	s.partitionsOf(41, 60)
-	named := map[string]string{}
-	for _, record := range s.cluster.ReadAll(t, s.topic) {
+// naming lists the numbers whose records name a boundary, by the offsets in it.
+func (s *sender) naming() map[string][]int {
+	numbers := map[string][]int{}
+	for _, record := range s.cluster.ReadAll(s, s.topic) {
 		for _, h := range record.Headers {
-			if h.Key == header.Follows {
-				named[fmt.Sprint(record.Partition, "/", record.Offset)] = string(h.Value)
+			if _, ends, _ := strings.Cut(string(h.Value), " "); h.Key == header.Follows {
+				n, err := strconv.Atoi(string(record.Value))
+				require.NoError(s, err)
+				numbers[ends] = append(numbers[ends], n)
+				slices.Sort(numbers[ends])
 			}
 		}
 	}
-	boundary := testenv.Value[string](t, s.db, `SELECT topic_id || ' 20,0' FROM tailrace.topics`)
-	require.Equal(t, map[string]string{"0/20": boundary, "1/0": boundary}, named)
+	return numbers
+}
+
+func TestOnlyATermsFirstRecordsNameTheBoundary(t *testing.T) {
+	t.Parallel()
+	s, stop := newGrowingSender(t, testenv.Kafka(t))
+	s.growTo(2)
+	require.Equal(t, 2, s.partitionsOf(21, 24))
+	s.partitionsOf(25, 60)
+	require.NoError(t, stop())
+	s.forward()
+	s.partitionsOf(61, 61)
+	require.Equal(t, map[string][]int{"20,0": {21, 22, 23, 24, 61}}, s.naming())
+}
+
+func TestEveryRecordOfACompactedTopicNamesTheBoundary(t *testing.T) {
+	t.Parallel()
+	s, stop := newGrowingSender(t, testenv.Kafka(t), "cleanup.policy=compact")
+	s.cluster.AddPartitions(t, s.topic, 2)
+	s.waitsFor("it is compacted")
+	s.force(2)
+	for n := 21; n <= 26; n++ {
+		if s.partitionsOf(n, n); n == 23 {
+			require.NoError(t, stop())
+			s.forward()
+		}
+	}
+	require.Equal(t, map[string][]int{"20,0": {21, 22, 23, 24, 25, 26}}, s.naming())
+}
+
+func TestUnusedPartitionThatIsDownStopsOnlyTheSwitch(t *testing.T) {
+	t.Parallel()
+	s, stop := newGrowingSender(t, testenv.FakeKafka(t))
+	s.groupAt(1)
+	s.cluster.AddPartitions(t, s.topic, 2)
+	s.waitsFor("to catch up")
+	require.NoError(t, stop())
+	s.cluster.Fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.ListOffsets}, Topic: s.topic, Partitions: []int32{1}, Err: kerr.LeaderNotAvailable, Count: -1})
+
+	s.forward()
+	require.Equal(t, 1, s.partitionsOf(21, 40))
+	_, err := s.admin().Repartition(t.Context(), s.topic, onCall)
+	require.NoError(t, err)
+	s.waitsFor("a check of its partitions")
+	require.Equal(t, 1, s.partitionsOf(41, 60))
 }
 
 func TestBoundaryThatIsNotThisLogsHoldsNothingUp(t *testing.T) {

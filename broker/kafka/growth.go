@@ -98,11 +98,15 @@ func (g *growth) run(ctx context.Context) {
 	})
 	for failures := 1; ctx.Err() == nil; failures++ {
 		grown, err := g.look(ctx)
+		if grown {
+			g.to.Compacted, err = w.broker.client.Compacted(ctx, w.name)
+		}
+		forced := unforced.Err() != nil
 		switch {
 		case err != nil:
 		case !grown:
 			return
-		case unforced.Err() != nil:
+		case forced:
 			err = g.switchOver(ctx, func() error { return nil })
 		default:
 			err = g.attempt(unforced)
@@ -111,8 +115,8 @@ func (g *growth) run(ctx context.Context) {
 			w.broker.log.Info("a topic's new partitions are now in use", "topic", w.name, "partitions", g.to.Partitions)
 			return
 		}
-		if !errors.Is(err, errNotYet) && unforced.Err() == nil && g.to.Partitions > 0 {
-			_ = g.waitFor(ctx, "a check of its consumer groups: "+err.Error())
+		if !errors.Is(err, errNotYet) && (forced || unforced.Err() == nil) && g.to.Partitions > 0 {
+			_ = g.waitFor(ctx, "a check of its partitions and consumer groups: "+err.Error())
 		}
 		if !wait.Sleep(unforced, wait.Backoff(growthPoll, w.broker.cfg.MetadataRefresh, failures)) {
 			wait.Sleep(ctx, growthPoll)
@@ -159,6 +163,9 @@ func (g *growth) look(ctx context.Context) (grown bool, err error) {
 // attempt switches to the new partitions if the topic's groups catch up in time.
 func (g *growth) attempt(ctx context.Context) error {
 	w, l := g.topic, g.topic.producer.ledger
+	if g.to.Compacted {
+		return g.waitFor(ctx, "an operator: it is compacted, and a key that moves leaves its old value behind for good")
+	}
 	handlers, err := store.Ask[struct {
 		Group, Topic string
 		StartOffsets map[int32]int64 `json:"start_offsets"`
@@ -173,11 +180,6 @@ func (g *growth) attempt(ctx context.Context) error {
 		}
 	}
 	return w.broker.client.WithGroups(ctx, w.name, known, func(groups *kafkaclient.Groups) error {
-		if compacted, err := groups.Compacted(); err != nil {
-			return err
-		} else if compacted {
-			return g.waitFor(ctx, "an operator: it is compacted, and a key that moves leaves its old value behind for good")
-		}
 		// A successor looks for an event where the placement of its own time puts it.
 		if inherited, err := l.Store.Outbox.AnySendableOf(ctx, w.name, l.InheritedSeq); err != nil {
 			return err
@@ -232,6 +234,15 @@ func (g *growth) switchOver(ctx context.Context, ready func() error) error {
 	if err := ready(); err != nil {
 		return err
 	}
+	if err := g.findBoundary(ctx); err != nil {
+		return err
+	}
+	return w.use(ctx, g.to)
+}
+
+// findBoundary completes the new placement. The topic's sends must be held.
+func (g *growth) findBoundary(ctx context.Context) error {
+	w := g.topic
 	w.broker.dropRoute(w.name)
 	route, err := w.broker.route(ctx, w.name)
 	if err != nil {
@@ -240,10 +251,9 @@ func (g *growth) switchOver(ctx context.Context, ready func() error) error {
 	if route.topicID != g.to.TopicID || len(route.leaders) < g.to.Partitions { // this broker is behind, or the topic is another
 		return errNotYet
 	}
-	if g.to.Boundary, err = w.boundaryNow(ctx, route, 0); err != nil {
-		return err
-	}
-	return w.use(ctx, g.to)
+	now, err := w.boundaryNow(ctx, route)
+	g.to.Boundary = now.String()
+	return err
 }
 
 // waitFor tells operators what the switch waits for, and returns errNotYet.

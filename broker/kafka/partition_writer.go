@@ -27,7 +27,10 @@ type partitionWriter struct {
 	doubt      *batch // sent, and perhaps stored
 	spent      spentIdentity
 	rejections int
-	follows    string // the boundary that this term has yet to name in the log
+
+	// follows names a boundary. Unless alwaysFollows, it is nil once the log has it from this term.
+	follows       *sarama.RecordHeader
+	alwaysFollows bool
 
 	// Every event below reported has been acked to the forwarder, and every
 	// one below scanned has been or is in the tail.
@@ -59,7 +62,7 @@ func (p *partitionWriter) unresolved(above int64) bool {
 }
 
 func (p *partitionWriter) newBatch(records []*outgoing) *batch {
-	b := &batch{partition: p.id, producer: p.producer, sequence: p.sequence, follows: p.follows, records: records}
+	b := &batch{partition: p.id, producer: p.producer, sequence: p.sequence, records: records}
 	if !p.fenced && p.producer != anonymous {
 		b.notBefore = p.end
 	}
@@ -79,8 +82,8 @@ func (p *partitionWriter) answered(b *batch, answer *sarama.ProduceResponseBlock
 		if p.doubt, p.fenced = nil, true; b.producer != anonymous {
 			p.rejections = 0
 		}
-		if b.follows == p.follows {
-			p.follows = ""
+		if !p.alwaysFollows {
+			p.follows = nil
 		}
 		p.sequence = (p.sequence + int32(len(b.records))) & math.MaxInt32
 		p.scanned = max(answer.Offset, 0) + int64(len(b.records))

@@ -88,9 +88,7 @@ func (p *producer) publish(ctx context.Context, send *ledger.Send, topic string,
 	if err := w.checkPlacement(ctx, route); err != nil {
 		return err
 	}
-	if err := w.checkUnused(ctx, route); err != nil {
-		return err
-	}
+	w.checkUnused(ctx, route)
 	err := w.write(ctx, route, records)
 	w.moved = send.Moved
 	send.Progress.Store(w.progress())

@@ -44,6 +44,9 @@ func (w *topicWriter) place(records []*broker.Record) (map[int32]*queue, error) 
 		if err != nil {
 			return nil, err
 		}
+		if follows := w.partitions[id].follows; follows != nil {
+			marshaled.Headers = append(marshaled.Headers, *follows)
+		}
 		if need := len(marshaled.Headers) + len(r.Headers); cap(headers) < need {
 			headers = make([]*sarama.RecordHeader, 0, need*min(len(records)-i, 128))
 		}

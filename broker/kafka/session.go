@@ -55,6 +55,7 @@ type session struct {
 	refreshing bool
 	refreshAt  time.Time
 	start      startOffsets
+	unreached  unreached // has a lock of its own
 }
 
 // claim is a partition that the session reads.
@@ -84,7 +85,7 @@ type claim struct {
 
 func newSession(m *member, group sarama.ConsumerGroupSession, committed map[int32]kafkaclient.Commit) *session {
 	s := &session{member: m, group: group, room: wait.NewSignal(), finished: make(chan func()), busy: map[string]bool{}}
-	s.moved = make(chan struct{})
+	s.moved, s.unreached.at = make(chan struct{}), map[string]time.Time{}
 	s.work, s.endWork = context.WithCancel(m.life)
 	for id, commit := range committed {
 		s.partitions = append(s.partitions, &claim{
@@ -242,8 +243,8 @@ func (s *session) endRequest(address string, partitions []*claim) {
 			s.warn(fmt.Errorf("partition %d: %w", p.id, p.err))
 			failed, p.err, p.retryAt, p.located = true, nil, time.Now().Add(retryPause), leader{}
 		}
-		if p.crossing.waiting {
-			p.retryAt, p.located = time.Now().Add(boundaryPoll), leader{}
+		if p.crossing.waited {
+			p.retryAt = time.Now().Add(retryPause)
 		}
 	}
 	if failed {

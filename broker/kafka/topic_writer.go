@@ -60,7 +60,7 @@ func (w *topicWriter) restore(row store.Topic) {
 	w.placement.Store(&row.Placement)
 	w.waiting.Store(row.GrownTo > 0)
 	w.spreadOver(row.Partitions)
-	w.announce(row.Boundary)
+	w.announce(row.Boundary, row.Compacted)
 	for id, offset := range row.MovedOffsets[:min(len(row.MovedOffsets), row.Partitions)] {
 		w.partitions[id].reported, w.partitions[id].scanned = offset, offset
 	}
@@ -101,7 +101,7 @@ func (w *topicWriter) use(ctx context.Context, placement store.Placement) error 
 	w.waiting.Store(false)
 	if placement.Partitions > len(w.partitions) {
 		w.spreadOver(placement.Partitions)
-		w.announce(placement.Boundary)
+		w.announce(placement.Boundary, placement.Compacted)
 	}
 	return nil
 }

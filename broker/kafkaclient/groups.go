@@ -7,7 +7,6 @@ import (
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -110,15 +109,6 @@ func (g *Groups) reads(group string) (bool, error) {
 		}
 	}
 	return false, err
-}
-
-// Compacted reports whether the topic is known to be compacted.
-func (g *Groups) Compacted() (bool, error) {
-	config, err := topicConfig(g.admin, g.topic)
-	if errors.Is(err, sarama.ErrTopicAuthorizationFailed) || errors.Is(err, sarama.ErrUnsupportedVersion) {
-		return false, nil
-	}
-	return strings.Contains(config["cleanup.policy"], "compact"), err
 }
 
 // MarkEnd sets the groups' goal: the present end of the topic's first partitions.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -174,6 +175,19 @@ func describeTopic(admin sarama.ClusterAdmin, topic *sarama.TopicMetadata) Topic
 	}
 	info.Config, info.Err = topicConfig(admin, topic.Name)
 	return info
+}
+
+// Compacted reports whether a topic is known to be compacted.
+func (c *Client) Compacted(ctx context.Context, topic string) (compacted bool, err error) {
+	err = c.WithAdmin(ctx, func(_ sarama.Client, admin sarama.ClusterAdmin) error {
+		config, err := topicConfig(admin, topic)
+		compacted = strings.Contains(config["cleanup.policy"], "compact")
+		if errors.Is(err, sarama.ErrTopicAuthorizationFailed) || errors.Is(err, sarama.ErrUnsupportedVersion) {
+			return nil
+		}
+		return err
+	})
+	return compacted, err
 }
 
 func topicConfig(admin sarama.ClusterAdmin, topic string) (map[string]string, error) {

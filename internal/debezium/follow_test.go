@@ -247,13 +247,12 @@ func TestMakingTheSlotAgainDoesNotHideItsGap(t *testing.T) {
 			func(r rig) { require.NoError(r, r.connect()); r.readPastTheLastLook() },
 			func(r rig) { r.confirm(r.heartbeat()) },
 		},
-		"read less than its connector had": {
+		"read less than its connector had": {func(r rig) { require.NoError(r, r.connect()) }, rig.read},
+		"read more than a count that was reset": {
 			func(r rig) {
-				testenv.Eventually(r, "the server to count what is read", func() bool {
-					r.read()
-					r.heartbeat()
-					return testenv.Value[bool](r, r.DB, `SELECT coalesce(seen_reads, 0) > 50 FROM tailrace.debezium`)
-				})
+				testenv.Exec(r, r.DB, `SELECT pg_stat_reset_replication_slot(current_database())`)
+				testenv.Until(r, r.DB, `SELECT total_txns = 0 FROM pg_stat_replication_slots`)
+				require.NoError(r, r.connect())
 			},
 			rig.read,
 		},

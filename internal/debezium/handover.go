@@ -81,7 +81,10 @@ func Enable(ctx context.Context, s *store.Store, cfg config.Config) error {
 	if err := createSlot(ctx, s, slot, capture.Role); err != nil {
 		return err
 	}
-	if err = awaitEarlier(ctx, s, cfg); err == nil {
+	if err = s.Debezium.Prime(ctx, slot, capture.Publication); err == nil {
+		err = awaitEarlier(ctx, s, cfg)
+	}
+	if err == nil {
 		err = s.Debezium.Enable(ctx, slot, revision, rewinds)
 	}
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 func (r rig) enabling() (cancel func() error) {
 	db := testenv.Open(r, r.Config.DatabaseURL+"&application_name=enable")
 	cancel = testenv.Background(r, func(ctx context.Context) error { return debezium.Enable(ctx, r.Store(db), r.Resolved()) })
-	testenv.Until(r, r.DB, `SELECT confirmed_flush_lsn IS NOT NULL FROM pg_replication_slots WHERE slot_name = $1`, r.Config.Debezium.Slot)
+	testenv.Until(r, r.DB, `SELECT total_txns >= 100 FROM pg_stat_replication_slots WHERE slot_name = $1`, r.Config.Debezium.Slot)
 	const session = ` FROM pg_stat_activity WHERE application_name = 'enable' AND datname = current_database()`
 	for range 20 {
 		testenv.Until(r, r.DB, `SELECT max(query_start) > $1`+session, testenv.Value[string](r, r.DB, `SELECT now()`))

@@ -55,6 +55,27 @@ func (r *Replication) CreateSlot(ctx context.Context, slot string) error {
 	})
 }
 
+// trustedReads is the count from which the view debezium_slot tells a slot from a new one by it.
+const trustedReads = 100
+
+// Prime takes a new slot's count of transactions read to trustedReads. It confirms nothing.
+func (d *Debezium) Prime(ctx context.Context, slot, publication string) error {
+	for n := range trustedReads {
+		commit := `set_config('synchronous_commit', 'off', true)`
+		if n == trustedReads-1 { // only what has been flushed is read
+			commit = commitDurably
+		}
+		if _, err := d.db.exec(ctx, ConnectorHeartbeat+`, `+commit); err != nil {
+			return err
+		}
+	}
+	return d.db.InTx(ctx, nil, func(tx Tx) error {
+		_, err := tx.ExecContext(ctx, `SELECT count(*) FROM pg_logical_slot_peek_binary_changes($1, NULL, NULL,
+			'proto_version', '1', 'publication_names', quote_ident($2))`, slot, publication)
+		return err
+	})
+}
+
 // DropSlot drops this database's slot of that name, if it has one.
 func (r *Replication) DropSlot(ctx context.Context, slot string) error {
 	_, err := r.db.exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_catalog.pg_replication_slots

@@ -22,6 +22,8 @@ type Placement struct {
 	Partitions int    `db:"partitions" json:"partitions"`
 	// Boundary is where the partitions ended when their number last rose, or "".
 	Boundary string `db:"boundary" json:"boundary"`
+	// Compacted is whether the topic was then.
+	Compacted bool `db:"compacted" json:"compacted"`
 }
 
 // Topic is a row of topics.
@@ -44,7 +46,7 @@ type Progress struct {
 func (t *Topics) All(ctx context.Context) (all []Topic, err error) {
 	err = t.db.short(ctx, func(ctx context.Context, tx Tx) error {
 		return tx.SelectContext(ctx, &all, t.db.sql(`
-			SELECT topic, topic_id, partitions, boundary, moved_offsets, coalesce(grown_to, 0) AS grown_to FROM {schema}.topics ORDER BY topic`))
+			SELECT topic, topic_id, partitions, boundary, compacted, moved_offsets, coalesce(grown_to, 0) AS grown_to FROM {schema}.topics ORDER BY topic`))
 	})
 	return all, err
 }
@@ -58,10 +60,11 @@ func (t *Topics) Place(ctx context.Context, fence int64, placements ...Placement
 	}
 	return t.lease.fencedDurably(ctx, fence, func(ctx context.Context, tx Tx) error {
 		_, err := t.db.execIn(ctx, tx, `
-			INSERT INTO {schema}.topics AS old (topic, topic_id, partitions, boundary)
-			SELECT * FROM json_to_recordset($1::text::json) AS given (topic text, topic_id text, partitions integer, boundary text)
+			INSERT INTO {schema}.topics AS old (topic, topic_id, partitions, boundary, compacted)
+			SELECT * FROM json_to_recordset($1::text::json) AS given (topic text, topic_id text, partitions integer, boundary text, compacted boolean)
 			ORDER BY topic COLLATE "C"
-			ON CONFLICT (topic) DO UPDATE SET topic_id = excluded.topic_id, partitions = excluded.partitions, boundary = excluded.boundary,
+			ON CONFLICT (topic) DO UPDATE SET topic_id = excluded.topic_id, partitions = excluded.partitions,
+				boundary = excluded.boundary, compacted = excluded.compacted,
 				moved_offsets = CASE WHEN old.topic_id = excluded.topic_id AND old.partitions <= excluded.partitions THEN old.moved_offsets ELSE '{}' END,
 				grown_to = NULL, grown_at = NULL, waiting_for = NULL, forced = false`, string(rows))
 		return err

@@ -17,6 +17,8 @@ CREATE TABLE {schema}.topics (
   partitions    integer NOT NULL,
   -- Where the partitions ended when that number last rose, as the header tailrace_follows gives it.
   boundary      text NOT NULL DEFAULT '',
+  -- The topic was compacted then, so every record names the boundary.
+  compacted     boolean NOT NULL DEFAULT false,
   -- For each partition, the offset below which every event has left the outbox.
   moved_offsets bigint[] NOT NULL DEFAULT '{}',
   -- Set while Kafka has more partitions than are in use, with what the switch waits for.

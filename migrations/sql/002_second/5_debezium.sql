@@ -4,7 +4,8 @@
 -- be dropped while it is read, and the count of transactions read from one starts at zero.
 -- So the slot is the one that was last seen if it starts before that moment's end of the log,
 -- still has that moment's reader, or has been read further than its connector last noted.
--- Only the count speaks for a slot whose connector moved its start, and then left.
+-- Only the count speaks for a slot whose connector moved its start, and then left. A low count
+-- does not, since a look at a new slot could reach it. Enabling takes a slot past that.
 ALTER TABLE {schema}.debezium ADD seen_slot text, ADD seen_lsn pg_lsn, ADD seen_pid integer, ADD seen_reads bigint;
 
 -- The count as it is now. A crash zeroes it.
@@ -27,7 +28,8 @@ SELECT d.slot, d.lost, coalesce(s.active, false) AS active, s.confirmed_flush_ls
        CASE WHEN d.lost OR coalesce(s.wal_status = 'lost', true) THEN false
             WHEN NOT EXISTS (SELECT FROM {schema}.debezium_publication WHERE revision = d.publication) THEN false
             WHEN d.seen_slot IS DISTINCT FROM d.slot OR s.restart_lsn < d.seen_lsn OR s.active_pid = d.seen_pid THEN true
-            ELSE ({schema}.slot_reads(d.slot) > d.seen_reads) IS TRUE
+            WHEN d.seen_reads >= 100 THEN ({schema}.slot_reads(d.slot) > d.seen_reads) IS TRUE
+            ELSE false
        END AS whole,
        s.active_pid
 FROM {schema}.debezium d LEFT JOIN pg_replication_slots s ON s.slot_name = d.slot AND s.database = current_database();
@@ -77,7 +79,7 @@ END $$;
 CREATE TRIGGER note_slot AFTER UPDATE OF expires_at ON {schema}.lease
 FOR EACH ROW EXECUTE FUNCTION {schema}.note_slot_on_renewal();
 
-SELECT {schema}.note_slot(by_connector => false);
+SELECT {schema}.note_slot(by_connector => true);
 
 -- Kafka Connect keeps a deleted connector's offsets, and one that lies ahead of the log
 -- makes the next connector of that name skip events.
