@@ -152,6 +152,16 @@ func TestFunctionsThatActForTheOwnerArePinnedAndNotPublic(t *testing.T) {
 		AND (has_function_privilege('public', oid, 'EXECUTE') OR NOT coalesce('search_path=pg_catalog, pg_temp' = ANY (proconfig), false))`))
 }
 
+// A generic plan on a large table, or one with a scan that is switched off, is estimated so
+// costly that PostgreSQL would compile it at every call, which takes longer than to run it.
+func TestFunctionsThatSteerThePlannerAreNeverCompiled(t *testing.T) {
+	db, cfg := empty(t)
+	require.NoError(t, migrations.Up(t.Context(), db, cfg))
+	const steering = ` FROM pg_proc WHERE pronamespace = 'tailrace'::regnamespace AND proconfig::text ~ 'enable_|plan_cache_mode'`
+	require.Positive(t, testenv.Value[int](t, db, `SELECT count(*)`+steering))
+	require.Empty(t, testenv.Value[string](t, db, `SELECT coalesce(string_agg(proname, ' '), '')`+steering+` AND 'jit=off' <> ALL (proconfig)`))
+}
+
 func TestVersionsAreNumberedWithoutGaps(t *testing.T) {
 	all := laterRelease()
 	require.Len(t, all, migrations.Version())

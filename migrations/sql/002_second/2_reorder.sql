@@ -19,7 +19,7 @@ END $$;
 -- key's events take new numbers, in their order. It waits for nobody.
 CREATE FUNCTION {schema}.reorder_events(published integer) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
+SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   last_own  bigint := currval('{schema}.outbox_seq');

@@ -27,7 +27,7 @@ $$;
 -- through the primary key, which would make serializable handlers conflict.
 CREATE FUNCTION {schema}.inbox_record(handler integer, ids text[], fingerprints bigint[], lanes bigint[], idle_ms integer,
   topics text[], types text[], aggregate_types text[], keys text[]) RETURNS text
-LANGUAGE plpgsql SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+LANGUAGE plpgsql SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   fresh_ids          text[];
@@ -69,3 +69,5 @@ REVOKE ALL ON FUNCTION {schema}.inbox_compare, {schema}.inbox_record FROM PUBLIC
 CALL {schema}.grant_to_holders('EXECUTE ON FUNCTION inbox_compare, inbox_record', 'INSERT', 'inbox');
 -- Housekeeping renews a row whose id later messages share.
 CALL {schema}.grant_to_holders('UPDATE (resolved_at) ON inbox', 'UPDATE', 'housekeeping');
+
+ALTER FUNCTION {schema}.inbox_claim SET jit = off;

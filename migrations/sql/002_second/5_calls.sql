@@ -3,7 +3,7 @@
 
 -- Gives the letters that inbox_record would, and records nothing.
 CREATE FUNCTION {schema}.inbox_check(handler integer, ids text[], fingerprints bigint[], lanes bigint[]) RETURNS text
-LANGUAGE plpgsql STABLE SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
+LANGUAGE plpgsql STABLE SET jit = off SET enable_seqscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
   RETURN (

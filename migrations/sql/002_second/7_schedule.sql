@@ -108,7 +108,7 @@ BEGIN
 END $$;
 
 CREATE FUNCTION {schema}.unschedule(name text) RETURNS boolean
-LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET enable_seqscan = off
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off
 AS $$
 BEGIN
   PERFORM {schema}.check_schedule_name(name);

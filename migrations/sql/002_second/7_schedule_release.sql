@@ -12,7 +12,7 @@ RETURN (extract(epoch FROM moment) * 1000000)::bigint;
 CREATE FUNCTION {schema}.next_scheduled(
   after_due bigint, after_seq bigint, except_topics text[], horizon bigint, OUT clock bigint, OUT due bigint, OUT in_use boolean)
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
+SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 BEGIN
   clock := {schema}.to_micros(clock_timestamp());
@@ -33,7 +33,7 @@ CREATE FUNCTION {schema}.release_scheduled(
   OUT last_due bigint, OUT last_seq bigint, OUT is_full boolean, OUT held text[],
   OUT released_topics text[], OUT counts bigint[], OUT newest bigint[])
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
+SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off SET plan_cache_mode = force_generic_plan
 AS $$
 DECLARE
   clock timestamptz := clock_timestamp();

@@ -150,7 +150,7 @@ $$;
 
 -- Moves up to a batch of a table's queue to the outbox, in order, and counts the events.
 CREATE FUNCTION {schema}.release_adopted(a {schema}.adoptions, batch integer) RETURNS integer
-LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET enable_seqscan = off SET enable_bitmapscan = off
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET jit = off SET enable_seqscan = off SET enable_bitmapscan = off
 AS $$
 DECLARE
   lowest   bigint := coalesce(a.released_to, -9223372036854775807);

@@ -7,7 +7,7 @@ ALTER TABLE {schema}.lease ADD last_seq bigint NOT NULL DEFAULT 0;
 -- Puts a sequence that has gone back right, before a forwarder reads or while it does.
 CREATE FUNCTION {schema}.repair_sequences() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER
-SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms' SET enable_seqscan = off
+SET search_path = pg_catalog, pg_temp SET lock_timeout = '200ms' SET jit = off SET enable_seqscan = off
 AS $$
 DECLARE
   -- More than can have been handed out since the lease was written.
