@@ -193,6 +193,8 @@ func TestPeerWithAnEndlessChainIsCutOff(t *testing.T) {
 	}
 	r.withPeers("ping=%s pong=%s", servePeer(t, endless), servePeer(t, endless))
 
-	require.True(t, r.trace("k").Truncated)
+	trace, err := r.TraceAll(t.Context(), "k") // which has the time to reach the limit on rounds
+	require.NoError(t, err)
+	require.True(t, trace.Truncated)
 	require.LessOrEqual(t, int(rounds.Load()), 200)
 }
